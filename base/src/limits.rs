@@ -1,0 +1,14 @@
+//! Bounds on users' input, far above real use. docs/limits.md lists them.
+
+/// One text file, in bytes.
+pub const TEXT_BYTES: u64 = 1 << 30;
+/// All text that one assembly reads, with includes, macro expansions and repeats, in bytes.
+pub const EXPANDED_BYTES: u64 = 1 << 30;
+/// Brackets and unary operators within one another.
+pub const EXPRESSION_DEPTH: usize = 200;
+/// Includes, macro calls and repeats within one another.
+pub const EXPANSION_DEPTH: usize = 200;
+/// The contents of one output file, in bytes.
+pub const OUTPUT_BYTES: u64 = 1 << 31;
+/// Errors reported before a tool gives up on its input.
+pub const ERRORS: usize = 1000;

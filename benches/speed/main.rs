@@ -1,0 +1,25 @@
+//! Times backpatch beside its peers, in one run, and prints one table: `make bench`.
+//!
+//! Arguments choose groups by name.
+
+mod measure;
+
+use std::io::{self, Write};
+
+use measure::Row;
+
+type Group = fn() -> Vec<Row>;
+
+const GROUPS: &[(&str, Group)] = &[];
+
+fn main() -> io::Result<()> {
+    let chosen: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    let mut out = io::stdout();
+    writeln!(out, "{}", Row::HEADING)?;
+    for (name, group) in GROUPS {
+        if chosen.is_empty() || chosen.iter().any(|choice| choice == name) {
+            group().iter().try_for_each(|row| writeln!(out, "{row}"))?;
+        }
+    }
+    Ok(())
+}

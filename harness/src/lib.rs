@@ -1,0 +1,5 @@
+//! Runs MIPS and x86 images on Unicorn, verifies links, and judges toolchains.
+//!
+//! This crate does not depend on the toolchain, so the judge shares no logic with what it judges.
+
+pub use backpatch_base::Target;

@@ -1,0 +1,12 @@
+//! Messages on standard error. Colour follows the terminal and `NO_COLOR`.
+
+use std::io::Write;
+
+use backpatch::Diagnostic;
+
+pub fn report<'a>(diagnostics: impl IntoIterator<Item = &'a Diagnostic>) {
+    for diagnostic in diagnostics {
+        // With standard error closed there is nobody to tell, and the exit code still speaks.
+        let _ = writeln!(anstream::stderr(), "{}", diagnostic.coloured());
+    }
+}

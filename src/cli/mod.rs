@@ -1,0 +1,52 @@
+//! The command line: one module for each subcommand. All printing happens here.
+
+mod console;
+mod status;
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::ExitCode;
+
+use backpatch::Target;
+use clap::{Parser, Subcommand};
+
+use status::{Failure, Outcome};
+
+/// An assembler and linker for MIPS and x86, and a harness that judges toolchains.
+#[derive(Parser)]
+#[command(name = "backpatch", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {}
+
+/// The subcommands that stand in for GNU's tools. They read their own arguments, because their
+/// flags depend on order and because they must start at once.
+type GnuTool = fn(Option<Target>, Vec<OsString>) -> Outcome;
+
+const GNU_TOOLS: &[(&str, GnuTool)] = &[];
+
+pub fn main() -> ExitCode {
+    match dispatch(std::env::args_os().collect()) {
+        Ok(status) => status.into(),
+        Err(Failure(diagnostic)) => {
+            console::report([&diagnostic]);
+            Failure::EXIT_CODE.into()
+        }
+    }
+}
+
+fn dispatch(mut arguments: Vec<OsString>) -> Outcome {
+    let tool_named = |name: &str| GNU_TOOLS.iter().find(|tool| tool.0 == name).map(|tool| tool.1);
+    let program = arguments.first().and_then(|path| Path::new(path).file_name()?.to_str()).unwrap_or_default();
+    if let Some(tool) = program.rsplit('-').next().and_then(tool_named) {
+        return tool(Target::from_tool_name(program), arguments.split_off(1));
+    }
+    if let Some(tool) = arguments.get(1).and_then(|name| tool_named(name.to_str()?)) {
+        return tool(None, arguments.split_off(2));
+    }
+    match Cli::parse_from(arguments).command {}
+}

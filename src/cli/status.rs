@@ -1,0 +1,62 @@
+//! How a command ends.
+
+use std::io;
+use std::path::Path;
+use std::process::ExitCode;
+
+use backpatch::Diagnostic;
+
+/// The end of a command that did its job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Status {
+    /// All is well.
+    Success,
+    /// The thing checked is wrong, or the input has errors.
+    Wrong,
+}
+
+/// The command could not do its job.
+#[derive(Debug)]
+pub struct Failure(pub Diagnostic);
+
+pub type Outcome = Result<Status, Failure>;
+
+impl From<Status> for ExitCode {
+    fn from(status: Status) -> Self {
+        Self::from(match status {
+            Status::Success => 0,
+            Status::Wrong => 1,
+        })
+    }
+}
+
+impl Failure {
+    pub const EXIT_CODE: u8 = 2;
+
+    pub fn new(message: impl ToString) -> Self {
+        Self(Diagnostic::error(message.to_string()))
+    }
+
+    /// For `map_err`: "cannot {verb} {path}: {reason}".
+    pub fn of_file(verb: &str, path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |error| Self::new(format!("cannot {verb} {}: {error}", path.display()))
+    }
+}
+
+impl From<Diagnostic> for Failure {
+    fn from(diagnostic: Diagnostic) -> Self {
+        Self(diagnostic)
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(error: io::Error) -> Self {
+        Self::new(error)
+    }
+}
+
+impl From<lexopt::Error> for Failure {
+    fn from(error: lexopt::Error) -> Self {
+        Self::new(error)
+    }
+}

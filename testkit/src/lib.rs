@@ -1,0 +1,13 @@
+//! What backpatch's tests and benchmarks share: a scratch folder, the peers, and real programs.
+//!
+//! Everything here panics when it cannot do its job. A missing peer fails a test; it never skips one.
+
+pub mod peers;
+pub mod workloads;
+
+mod cache;
+mod scratch;
+
+pub use backpatch_base::Target;
+pub use cache::cached;
+pub use scratch::{Finished, Run, Scratch, backpatch_path, repository};

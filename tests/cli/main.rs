@@ -1,0 +1,1 @@
+//! The binary, as users call it. These tests need no other toolchain.

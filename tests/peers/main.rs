@@ -1,0 +1,1 @@
+//! Comparisons with other people's tools: `make test-peers`.

@@ -1,0 +1,1 @@
+//! The long outside suites: `make test-suites`.
