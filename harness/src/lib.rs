@@ -2,4 +2,6 @@
 //!
 //! This crate does not depend on the toolchain, so the judge shares no logic with what it judges.
 
+pub mod decode;
+
 pub use backpatch_base::Target;
