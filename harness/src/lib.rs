@@ -3,5 +3,7 @@
 //! This crate does not depend on the toolchain, so the judge shares no logic with what it judges.
 
 pub mod decode;
+pub mod image;
+pub mod run;
 
 pub use backpatch_base::Target;
