@@ -1,6 +1,10 @@
 //! An assembler and linker for MIPS and x86.
 
+mod asm;
+mod expr;
+
 pub mod reloc;
+pub mod syntax;
 
 pub use backpatch_base::diag::Diagnostic;
 pub use backpatch_base::{Arch, Endian, Target};

@@ -3,6 +3,7 @@
 //! Every file and every macro expansion takes its own stretch of one 32-bit space, so a [`Span`]
 //! is two numbers. Lines are counted only when someone asks for a [`Location`].
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
@@ -68,6 +69,8 @@ struct Entry {
 #[derive(Debug, Default)]
 pub struct SourceMap {
     entries: Vec<Entry>,
+    /// By position: the file and line that the following line stands for.
+    markers: BTreeMap<u32, (String, u32)>,
 }
 
 /// The text no longer fits in 32-bit positions.
@@ -106,6 +109,11 @@ impl SourceMap {
         self.add(bytes, Origin::File { name: name.to_owned(), included_at: Span::NONE })
     }
 
+    /// Makes the line after the one at `position` count as `line` of `file`, and so on from there.
+    pub fn renumber(&mut self, position: u32, file: &str, line: u32) {
+        self.markers.insert(position, (file.to_owned(), line));
+    }
+
     /// Every text with its origin, in the order of reading.
     pub fn texts(&self) -> impl Iterator<Item = (&Text, &Origin)> {
         self.entries.iter().map(|entry| (&entry.text, &entry.origin))
@@ -131,7 +139,16 @@ impl SourceMap {
             let entry = self.entry(span)?;
             line += entry.line_at(span.start).0;
             match &entry.origin {
-                Origin::File { name, .. } => return Some((name, line)),
+                Origin::File { name, .. } => {
+                    let marker = self.markers.range(entry.text.start..span.start).next_back();
+                    // gcc ends inline assembly with a marker that names no file.
+                    return Some(match marker.filter(|(_, (file, _))| !file.is_empty()) {
+                        Some((&at, (file, first))) => {
+                            (file, (line + *first as usize).saturating_sub(entry.line_at(at).0 + 2))
+                        }
+                        None => (name, line),
+                    });
+                }
                 Origin::Expansion { body, .. } => span = *body,
             }
         }

@@ -1,5 +1,6 @@
 //! The command line: one module for each subcommand. All printing happens here.
 
+mod assemble;
 mod console;
 mod status;
 
@@ -27,7 +28,7 @@ enum Command {}
 /// flags depend on order and because they must start at once.
 type GnuTool = fn(Option<Target>, Vec<OsString>) -> Outcome;
 
-const GNU_TOOLS: &[(&str, GnuTool)] = &[];
+const GNU_TOOLS: &[(&str, GnuTool)] = &[("as", assemble::main)];
 
 pub fn main() -> ExitCode {
     match dispatch(std::env::args_os().collect()) {

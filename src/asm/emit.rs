@@ -1,0 +1,121 @@
+//! A section's final bytes: fixed ones, fragments as they settled, and fixups applied.
+
+use backpatch_base::source::Span;
+use object::elf;
+
+use super::dwarf::write_leb;
+use super::relocate::{Relocation, pair_mips_halves};
+use super::section::{Fragment, Shape};
+use super::{Assembly, Error, Fixup, Padding, Result, SectionId};
+
+/// A section in the making.
+pub(super) struct Contents {
+    pub section: SectionId,
+    pub bytes: Vec<u8>,
+    pub relocations: Vec<Relocation>,
+}
+
+impl Assembly {
+    /// The bytes and relocations of `section`. Problems go into `errors`.
+    pub(super) fn contents(&self, section: SectionId, errors: &mut Vec<Error>) -> Contents {
+        let mut contents = Contents { section, bytes: Vec::new(), relocations: Vec::new() };
+        let body = self.body(section);
+        if self.section(section).kind == elf::SHT_NOBITS {
+            errors.extend(self.check_no_contents(section).err());
+            return contents;
+        }
+        contents.bytes.reserve_exact(self.section_size(section) as usize);
+        let mut copied = 0;
+        for (index, fragment) in body.fragments.iter().enumerate() {
+            contents.bytes.extend_from_slice(&body.bytes[copied..fragment.offset as usize]);
+            copied = fragment.offset as usize;
+            errors.extend(self.append_fragment(&mut contents, fragment, index).err());
+        }
+        contents.bytes.extend_from_slice(&body.bytes[copied..]);
+        for placed in &body.fixups {
+            let place = super::Place { fragment: placed.fragment, offset: placed.offset, ..body.start };
+            errors.extend(self.apply_fixup(&mut contents, self.locate(place).1, &placed.fixup).err());
+        }
+        contents.relocations.sort_by_key(|relocation| relocation.offset);
+        pair_mips_halves(self, &mut contents.relocations);
+        contents
+    }
+
+    #[inline]
+    fn append_fragment(&self, contents: &mut Contents, fragment: &Fragment, index: usize) -> Result<()> {
+        let (size, form) = self.settled(contents.section, index);
+        let (start, operands) = (contents.bytes.len(), &self.operands[fragment.operand as usize..]);
+        if let Shape::Choice { forms, .. } = fragment.shape {
+            let form = &self.forms.get(forms).forms[form];
+            contents.bytes.extend_from_slice(&form.bytes);
+            return form.slots.iter().try_for_each(|slot| {
+                let fixup: Fixup = slot.fixup(operands, fragment.span);
+                self.apply_fixup(contents, start as u64 + u64::from(slot.offset), &fixup)
+            });
+        }
+        contents.bytes.resize(start + size as usize, 0);
+        let gap = &mut contents.bytes[start..];
+        match &fragment.shape {
+            Shape::Align { padding, .. } => self.pad(gap, *padding),
+            Shape::Repeat(pattern) => gap.iter_mut().zip(pattern.iter().cycle()).for_each(|(to, from)| *to = *from),
+            Shape::Org(byte) => gap.fill(*byte),
+            Shape::Leb { signed } => write_leb(gap, self.final_number(operands[0], fragment.span)?, *signed),
+            Shape::Choice { .. } => {}
+        }
+        self.check_extent(contents.section, fragment, start as u64)
+    }
+
+    /// The layout gives no room to a count or target that makes no sense. This says why.
+    fn check_extent(&self, section: SectionId, fragment: &Fragment, offset: u64) -> Result<()> {
+        let span = fragment.span;
+        match &fragment.shape {
+            Shape::Repeat(pattern) => {
+                let count = self.final_number(self.operands[fragment.operand as usize], span)?;
+                self.repeat_size(count, pattern, section, span).map(drop)
+            }
+            Shape::Org(_) => match self.org_target(section, fragment) {
+                Some(target) if target >= offset => Ok(()),
+                Some(target) => {
+                    Err(Error::new(span, format!("cannot move back from offset {offset:#x} to {target:#x}")))
+                }
+                None => Err(Error::new(span, "this must be an offset or an address in the current section")),
+            },
+            _ => Ok(()),
+        }
+    }
+
+    /// A section such as `.bss` has no bytes in the file, so anything but zeros would be lost.
+    fn check_no_contents(&self, section: SectionId) -> Result<()> {
+        let body = self.body(section);
+        let lost = |span: Span| {
+            let name = String::from_utf8_lossy(&self.section(section).name);
+            Err(Error::new(span, format!("`{name}` holds only zeros, so code or data cannot go there")))
+        };
+        for (index, fragment) in body.fragments.iter().enumerate() {
+            let place = super::Place { fragment: index as u32, offset: fragment.offset, ..body.start };
+            self.check_extent(section, fragment, self.locate(place).1)?;
+            match &fragment.shape {
+                Shape::Repeat(pattern) if pattern.iter().all(|&byte| byte == 0) => {}
+                Shape::Align { .. } | Shape::Org(0) => {}
+                _ => return lost(fragment.span),
+            }
+        }
+        match body.fixups.first() {
+            Some(placed) => lost(placed.fixup.span),
+            None if body.bytes.iter().any(|&byte| byte != 0) => lost(self.section(section).span),
+            None => Ok(()),
+        }
+    }
+
+    pub(super) fn pad(&self, gap: &mut [u8], padding: Padding) {
+        match padding {
+            Padding::Code(write_nops) => write_nops(gap),
+            Padding::Value { value, size } => {
+                // Counted from the end, which is aligned, so that each value is too.
+                for chunk in gap.rchunks_exact_mut(size.into()) {
+                    self.target.endian().write(chunk, value.into());
+                }
+            }
+        }
+    }
+}

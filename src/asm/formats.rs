@@ -1,0 +1,164 @@
+//! Output formats without relocations: a memory image, as bytes or as text.
+
+use std::io::{self, Write};
+use std::str::FromStr;
+
+use backpatch_base::diag::Diagnostic;
+use backpatch_base::{Arch, limits};
+use object::elf;
+
+use super::{Object, ObjectSection};
+
+/// The form of the assembler's output.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// A relocatable ELF object.
+    Elf,
+    /// The bytes of the image.
+    Binary,
+    /// A word a line, in hexadecimal.
+    Hex,
+    /// A word a line, in ones and zeros.
+    Bits,
+    /// Intel HEX records.
+    IntelHex,
+    /// For Verilog's `$readmemh`.
+    Readmemh,
+    /// A Logisim memory image.
+    Logisim,
+}
+
+impl Format {
+    const NAMES: [(&str, Self); 7] = [
+        ("elf", Self::Elf),
+        ("bin", Self::Binary),
+        ("hex", Self::Hex),
+        ("bits", Self::Bits),
+        ("ihex", Self::IntelHex),
+        ("readmemh", Self::Readmemh),
+        ("logisim", Self::Logisim),
+    ];
+}
+
+impl FromStr for Format {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let found = Self::NAMES.iter().find(|entry| entry.0 == name).map(|entry| entry.1);
+        found.ok_or_else(|| format!("unknown format `{name}`; use {}", Self::NAMES.map(|entry| entry.0).join(", ")))
+    }
+}
+
+/// The sections of flat output that have contents, by address.
+#[derive(Clone, Debug)]
+pub struct Image<'a> {
+    object: &'a Object,
+    sections: Vec<&'a ObjectSection>,
+}
+
+impl Object {
+    /// The image of an object that was assembled flat: all of it, or only the section `only`.
+    pub fn image(&self, only: Option<&str>) -> Result<Image<'_>, Diagnostic> {
+        let name = |section: &ObjectSection| String::from_utf8_lossy(&section.header.name).into_owned();
+        let is_wanted =
+            |section: &&ObjectSection| only.map_or(section.header.has(elf::SHF_ALLOC), |only| name(section) == only);
+        let mut sections: Vec<_> = self.sections.iter().filter(is_wanted).collect();
+        if let (Some(only), []) = (only, &sections[..]) {
+            return Err(Diagnostic::error(format!("there is no section `{only}`"))
+                .suggest(only, self.sections.iter().map(name)));
+        }
+        sections.retain(|section| !section.bytes.is_empty());
+        sections.sort_by_key(|section| section.address);
+        if let Some([first, second]) =
+            sections.array_windows().find(|[first, second]| second.address - first.address < first.size)
+        {
+            let (first, address, second) = (name(first), second.address, name(second));
+            return Err(Diagnostic::error(format!("`{first}` overlaps `{second}`, which starts at {address:#x}")));
+        }
+        Ok(Image { object: self, sections })
+    }
+}
+
+impl Image<'_> {
+    /// The address of the first byte.
+    pub fn address(&self) -> u64 {
+        self.sections.first().map_or(0, |section| section.address)
+    }
+
+    /// The bytes, with zeros between the sections.
+    pub fn bytes(&self) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        for section in &self.sections {
+            let start = section.address - self.address();
+            if start.saturating_add(section.size) > limits::OUTPUT_BYTES {
+                let message = format!("the sections span more than the limit of {} MiB", limits::OUTPUT_BYTES >> 20);
+                return Err(io::Error::new(io::ErrorKind::FileTooLarge, message));
+            }
+            bytes.resize(start as usize, 0);
+            bytes.extend_from_slice(&section.bytes);
+        }
+        Ok(bytes)
+    }
+
+    /// Writes the image. For [`Format::Elf`], that is the object behind it.
+    pub fn write(&self, format: Format, out: &mut dyn Write) -> io::Result<()> {
+        let digits = 2 * self.word_bytes();
+        match format {
+            Format::Elf => self.object.write_elf(out),
+            Format::Binary => out.write_all(&self.bytes()?),
+            Format::IntelHex => self.write_intel_hex(out),
+            Format::Bits => self.words(&self.bytes()?).try_for_each(|word| writeln!(out, "{word:00$b}", 4 * digits)),
+            Format::Hex | Format::Readmemh | Format::Logisim => {
+                match format {
+                    Format::Readmemh => writeln!(out, "// from address {:#x}", self.address())?,
+                    Format::Logisim => writeln!(out, "v2.0 raw")?,
+                    _ => {}
+                }
+                self.words(&self.bytes()?).try_for_each(|word| writeln!(out, "{word:0digits$x}"))
+            }
+        }
+    }
+
+    fn word_bytes(&self) -> usize {
+        if self.object.target.arch() == Arch::Mips { 4 } else { 1 }
+    }
+
+    /// A last word that is incomplete is filled with zeros.
+    fn words(&self, bytes: &[u8]) -> impl Iterator<Item = u64> {
+        bytes.chunks(self.word_bytes()).map(|chunk| {
+            let mut word = [0; 4];
+            word[..chunk.len()].copy_from_slice(chunk);
+            self.object.target.endian().read(&word[..self.word_bytes()])
+        })
+    }
+
+    fn write_intel_hex(&self, out: &mut dyn Write) -> io::Result<()> {
+        const DATA: u8 = 0;
+        const END: u8 = 1;
+        const UPPER_ADDRESS: u8 = 4;
+        let mut record = |kind: u8, address: u16, data: &[u8]| {
+            let bytes = [&[data.len() as u8][..], &address.to_be_bytes(), &[kind], data].concat();
+            let checksum = bytes.iter().fold(0_u8, |sum, byte| sum.wrapping_sub(*byte));
+            write!(out, ":")?;
+            bytes.iter().try_for_each(|byte| write!(out, "{byte:02X}"))?;
+            writeln!(out, "{checksum:02X}")
+        };
+        let mut upper = 0;
+        for section in &self.sections {
+            if section.address.saturating_add(section.size) > 1 << 32 {
+                return Err(io::Error::other("Intel HEX has no addresses past 4 GiB"));
+            }
+            let (mut address, mut rest) = (section.address, &section.bytes[..]);
+            while !rest.is_empty() {
+                if std::mem::replace(&mut upper, (address >> 16) as u16) != upper {
+                    record(UPPER_ADDRESS, 0, &upper.to_be_bytes())?;
+                }
+                // Records end at multiples of 16, so none crosses into the next 64 KiB.
+                let (data, more) = rest.split_at(rest.len().min(16 - address as usize % 16));
+                record(DATA, address as u16, data)?;
+                (address, rest) = (address + data.len() as u64, more);
+            }
+        }
+        record(END, 0, &[])
+    }
+}

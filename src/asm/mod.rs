@@ -1,0 +1,147 @@
+//! The assembler's core, which every syntax and the encoding library drive.
+//!
+//! A front end appends to the current block: plain bytes, fixups over those bytes, and fragments,
+//! whose size is not yet known. Nothing is parsed or encoded twice. [`Assembly::lay_out`] then
+//! settles each fragment's size, and [`Assembly::emit`] patches every fixup or turns it into a
+//! relocation.
+
+mod choice;
+mod elf;
+mod emit;
+mod error;
+mod eval;
+mod formats;
+mod object;
+mod relax;
+mod relocate;
+mod section;
+mod symbol;
+
+pub mod dwarf;
+
+use backpatch_base::diag::Diagnostic;
+use backpatch_base::source::{SourceMap, Span};
+use backpatch_base::{Target, limits};
+
+pub use choice::{ChoiceId, Form, Forms, FormsId, Measure, Need, Shortening, Slot};
+pub use error::{Error, Result};
+pub use formats::{Format, Image};
+pub use object::{Object, ObjectSection, ObjectSymbol, Statement};
+pub use relax::{Relaxation, Strategy};
+pub use section::{BlockId, Defer, Fixup, Padding, Place, Section, SectionId};
+pub use symbol::{Definition, Symbol, Symbols};
+
+use crate::expr::{Arena, Expr};
+use section::Block;
+
+/// Whether addresses are final when assembly ends.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Placement {
+    /// A linker will place the sections.
+    #[default]
+    Relocatable,
+    /// Each section that has no address of its own follows the one before, from `origin` on.
+    Flat {
+        /// The address of the first section.
+        origin: u64,
+    },
+}
+
+/// One object file in the making.
+#[derive(Debug)]
+pub struct Assembly {
+    pub target: Target,
+    pub placement: Placement,
+    pub relaxation: Relaxation,
+    /// Whether a symbol that is neither defined nor declared is left to the linker, or is an error.
+    pub undefined_is_external: bool,
+    /// ELF's `e_flags`.
+    pub file_flags: u32,
+    /// The names for `STT_FILE` symbols.
+    pub file_names: Vec<Vec<u8>>,
+    pub sources: SourceMap,
+    pub symbols: Symbols,
+    pub sections: Vec<Section>,
+    /// Where each statement begins, if a listing is wanted.
+    pub statements: Option<Vec<(Place, Span)>>,
+    nodes: Arena,
+    blocks: Vec<Block>,
+    current: BlockId,
+    /// The expressions that fragments depend on.
+    operands: Vec<Expr>,
+    forms: choice::FormTable,
+    layout: relax::Layout,
+    diagnostics: Vec<(Span, Diagnostic)>,
+    errors: usize,
+}
+
+impl Assembly {
+    /// An assembly whose only section, and current one, is `.text`.
+    pub fn new(target: Target) -> Self {
+        let mut assembly = Self {
+            target,
+            placement: Placement::Relocatable,
+            relaxation: Relaxation::default(),
+            undefined_is_external: true,
+            file_flags: 0,
+            file_names: Vec::new(),
+            sources: SourceMap::default(),
+            symbols: Symbols::default(),
+            sections: Vec::new(),
+            statements: None,
+            nodes: Arena::default(),
+            blocks: Vec::new(),
+            current: BlockId::FIRST,
+            operands: Vec::new(),
+            forms: choice::FormTable::default(),
+            layout: relax::Layout::default(),
+            diagnostics: Vec::new(),
+            errors: 0,
+        };
+        assembly.add_section(Section::named(b".text"));
+        assembly
+    }
+
+    /// Records an error or a warning, and carries on.
+    #[cold]
+    pub fn report(&mut self, error: Error) {
+        if self.gave_up() {
+            return;
+        }
+        let (span, diagnostic) = error.resolve(&self.sources);
+        self.errors += usize::from(diagnostic.is_error());
+        if diagnostic.is_error() || self.diagnostics.len() < limits::ERRORS {
+            self.diagnostics.push((self.sources.outermost(span), diagnostic));
+        }
+    }
+
+    pub fn has_errors(&self) -> bool {
+        self.errors > 0
+    }
+
+    /// Whether there are so many errors that reading on is useless.
+    pub fn gave_up(&self) -> bool {
+        self.errors >= limits::ERRORS
+    }
+
+    /// Takes what has been reported, in the order of the source.
+    pub fn take_diagnostics(&mut self) -> Vec<Diagnostic> {
+        self.diagnostics.sort_by_key(|(span, _)| span.start);
+        let mut diagnostics: Vec<_> = self.diagnostics.drain(..).map(|(_, diagnostic)| diagnostic).collect();
+        diagnostics.dedup();
+        if self.gave_up() {
+            diagnostics.push(Diagnostic::error(format!("stopped at the limit of {} errors", limits::ERRORS)));
+        }
+        self.errors = 0;
+        diagnostics
+    }
+
+    /// Notes that the bytes which follow come from the statement at `span`.
+    #[inline]
+    pub fn begin_statement(&mut self, span: Span) {
+        if self.statements.is_some() {
+            let place = self.here();
+            self.statements.get_or_insert_default().push((place, span));
+        }
+    }
+}

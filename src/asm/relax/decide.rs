@@ -1,0 +1,195 @@
+//! What size one fragment should have, given the addresses as they stand.
+
+use crate::asm::dwarf::leb_size;
+use crate::asm::eval::{Anchor, Stage, Unresolved, Value};
+use crate::asm::section::{Fragment, Shape, alignment_gap};
+use crate::asm::{Assembly, Form, Forms, Measure, Need, Place, SectionId};
+use crate::expr::Expr;
+
+/// Which way a choice may move.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Rule {
+    Free,
+    Grow,
+    Shrink,
+}
+
+/// An operand, reduced once so that each pass can read it cheaply.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Gauge {
+    /// Only the linker will know.
+    #[default]
+    Unknown,
+    /// `constant`, plus the sizes of the section's fragments from index `from` up to `to`.
+    Between { from: u32, to: u32, constant: i64 },
+    /// It must be evaluated each time.
+    General,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Decision {
+    pub size: u64,
+    pub form: u8,
+    /// It rests on a guess, so the fragment must be visited again.
+    pub is_guess: bool,
+}
+
+/// A fragment, and where it is.
+#[derive(Clone, Copy)]
+pub(super) struct Site<'a> {
+    pub section: SectionId,
+    pub index: usize,
+    pub fragment: &'a Fragment,
+}
+
+/// How counts and LEB128 values are measured.
+pub(super) const COUNT: Measure = Measure::Address { bits: 64 };
+
+impl Assembly {
+    pub(super) fn gauge(&self, site: Site<'_>, operand: Expr, measure: Measure) -> Gauge {
+        let Value { plus, minus, offset } = match self.evaluate(operand, Stage::Reading) {
+            Ok(value) => value,
+            Err(Unresolved::NotANumber(_)) => return Gauge::General,
+            Err(_) => return Gauge::Unknown,
+        };
+        let in_section = |anchor: Anchor| {
+            let place = self.joined(anchor.place.filter(|&place| self.section_of(place) == site.section)?);
+            Some((place.fragment, anchor.bias.wrapping_add(place.offset.into())))
+        };
+        let ends = match (measure, plus, minus) {
+            (Measure::Distance { defer, .. }, Some(target), None) if !self.is_deferred(target.symbol, defer) => {
+                Some((site.index as u32, site.fragment.offset.into())).zip(in_section(target))
+            }
+            (Measure::Distance { .. }, ..) => None,
+            (_, None, None) => Some(((0, 0), (0, 0))),
+            (_, Some(to), Some(from)) => in_section(from).zip(in_section(to)),
+            _ => None,
+        };
+        match ends {
+            Some(((from, start), (to, end))) => {
+                Gauge::Between { from, to, constant: offset.wrapping_add(end).wrapping_sub(start) }
+            }
+            None if self.is_flat() || minus.is_some() => Gauge::General,
+            None => Gauge::Unknown,
+        }
+    }
+
+    #[inline]
+    pub(super) fn decide(&self, site: Site<'_>, rule: Rule) -> Decision {
+        let current = self.track(site.section).sizes[site.index];
+        let count = || self.read(site, 0, COUNT).unwrap_or(0);
+        let size = match &site.fragment.shape {
+            Shape::Choice { forms, pinned: None } => return self.decide_form(site, self.forms.get(*forms), rule),
+            Shape::Choice { pinned: Some(form), .. } => {
+                return Decision { size: current, form: *form, is_guess: false };
+            }
+            Shape::Align { log2, max_skip, .. } => alignment_gap(self.offset_of(site), *log2, *max_skip),
+            Shape::Repeat(pattern) => count().max(0).saturating_mul(pattern.len() as i64) as u64,
+            Shape::Org(_) => {
+                self.org_target(site.section, site.fragment).unwrap_or(0).saturating_sub(self.offset_of(site))
+            }
+            Shape::Leb { signed } => leb_size(count(), *signed).max(if rule == Rule::Grow { current } else { 0 }),
+        };
+        // Past the limit any size is an error. This keeps the sums from overflowing until then.
+        Decision { size: size.min(1 << 48), form: 0, is_guess: false }
+    }
+
+    #[inline]
+    fn decide_form(&self, site: Site<'_>, Forms { measures, forms }: &Forms, rule: Rule) -> Decision {
+        let track = self.track(site.section);
+        let (current_size, current) = (track.sizes[site.index], usize::from(track.forms[site.index]));
+        let mut is_guess = false;
+        let mut fits = |form: &Form| {
+            let change = form.bytes.len() as i64 - current_size as i64;
+            let is_allowed = match rule {
+                Rule::Free => true,
+                Rule::Grow => change >= 0,
+                Rule::Shrink => change <= 0,
+            };
+            let mut is_met = |need: &Need| {
+                let measure = measures[usize::from(need.operand)];
+                let (value, guessed) = self.predict(site, need.operand, measure, change);
+                is_guess |= guessed;
+                need.is_met(measure, value)
+            };
+            is_allowed && form.needs.iter().all(&mut is_met)
+        };
+        let fallback = if rule == Rule::Shrink { current } else { forms.len() - 1 };
+        let form = forms[..forms.len() - 1].iter().position(&mut fits).unwrap_or(fallback);
+        Decision { size: forms[form].bytes.len() as u64, form: form as u8, is_guess }
+    }
+
+    /// The operand's value if this fragment's size were to `change`, and whether that is a guess.
+    #[inline]
+    fn predict(&self, site: Site<'_>, operand: u8, measure: Measure, change: i64) -> (Option<i64>, bool) {
+        let value = self.read(site, operand, measure);
+        let (Some(value), Gauge::Between { from, to, .. }) = (value, self.gauge_of(site, operand)) else {
+            return (value, false);
+        };
+        let (track, own) = (self.track(site.section), site.index as u32);
+        // Padding ahead may absorb the growth so far. Like GNU as, assume that it will, rather
+        // than grow a jump that might have stayed short.
+        let growth = track.positions.growth;
+        if change == 0 && growth > 0 && matches!(measure, Measure::Distance { .. }) && track.has_padding(own, to) {
+            return (Some(value.wrapping_sub(growth).max(0)), true);
+        }
+        (Some(value.wrapping_add(change * (i64::from(own < to) - i64::from(own < from)))), false)
+    }
+
+    #[inline]
+    pub(super) fn gauge_of(&self, site: Site<'_>, operand: u8) -> Gauge {
+        self.layout.gauges[site.fragment.operand as usize + usize::from(operand)]
+    }
+
+    /// The operand's value or distance under the present layout.
+    #[inline]
+    pub(super) fn read(&self, site: Site<'_>, operand: u8, measure: Measure) -> Option<i64> {
+        match self.gauge_of(site, operand) {
+            Gauge::Unknown => None,
+            Gauge::Between { from, to, constant } => {
+                let positions = &self.track(site.section).positions;
+                Some(
+                    constant.wrapping_add_unsigned(
+                        positions.before(to as usize).wrapping_sub(positions.before(from as usize)),
+                    ),
+                )
+            }
+            Gauge::General => {
+                self.read_general(site, self.operands[site.fragment.operand as usize + usize::from(operand)], measure)
+            }
+        }
+    }
+
+    fn read_general(&self, site: Site<'_>, operand: Expr, measure: Measure) -> Option<i64> {
+        let value = self.evaluate(operand, Stage::LaidOut).ok()?;
+        let block = self.section(site.section).first_block();
+        let start = Place { block, fragment: site.index as u32, offset: site.fragment.offset };
+        match (measure, value) {
+            (Measure::Number { .. }, _) => value.as_number(),
+            (Measure::Address { .. }, _) => self.laid_out_number(value).ok(),
+            (Measure::Distance { .. }, _) if self.is_flat() => {
+                Some(self.laid_out_number(value).ok()?.wrapping_sub_unsigned(self.address(start)?))
+            }
+            (Measure::Distance { defer, .. }, Value { plus: Some(target), minus: None, offset }) => {
+                let place = target.place.filter(|_| !self.is_deferred(target.symbol, defer))?;
+                Some(self.distance(start, place)?.wrapping_add(target.bias).wrapping_add(offset))
+            }
+            (Measure::Distance { .. }, _) => None,
+        }
+    }
+
+    #[inline]
+    pub(super) fn offset_of(&self, site: Site<'_>) -> u64 {
+        self.track(site.section).positions.before(site.index).wrapping_add(site.fragment.offset.into())
+    }
+
+    /// The section offset that an `org` fragment pads up to.
+    pub(in crate::asm) fn org_target(&self, section: SectionId, fragment: &Fragment) -> Option<u64> {
+        let value = self.evaluate(self.operands[fragment.operand as usize], Stage::LaidOut).ok()?;
+        let base = match value.plus {
+            Some(anchor) => self.distance(self.start_of(section), anchor.place?)?.wrapping_add(anchor.bias),
+            None => 0,
+        };
+        u64::try_from(base.wrapping_add(value.offset)).ok().filter(|_| value.minus.is_none())
+    }
+}

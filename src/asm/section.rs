@@ -1,0 +1,438 @@
+//! Sections, the blocks that make them up, and appending to the current block.
+//!
+//! A block keeps all its fixed bytes in one vector. A fragment is a gap in that vector whose size
+//! is settled later. So a place's address is its offset in the vector plus the sizes of the
+//! fragments before it, and no label moves in memory when a fragment grows.
+
+use backpatch_base::limits;
+use backpatch_base::source::Span;
+use object::elf::{self, SectionFlags, SectionType};
+
+use super::{Assembly, Error, FormsId, Result, Strategy};
+use crate::expr::{Expr, SymbolId};
+use crate::reloc::{Formula, Kind};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct SectionId(pub(super) u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct BlockId(u32);
+
+/// A position between two bytes of a block.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Place {
+    pub block: BlockId,
+    /// How many fragments come before it.
+    pub fragment: u32,
+    /// How many fixed bytes come before it.
+    pub offset: u32,
+}
+
+#[derive(Clone, Debug)]
+pub struct Section {
+    pub name: Vec<u8>,
+    pub kind: SectionType,
+    pub flags: SectionFlags,
+    pub alignment: u64,
+    pub entry_size: u64,
+    /// The symbol that names its group, and whether the group is COMDAT.
+    pub group: Option<(SymbolId, bool)>,
+    /// For `SHF_LINK_ORDER`: a symbol in the section that it goes with.
+    pub linked_to: Option<SymbolId>,
+    /// Its address in flat output, if the source chose one.
+    pub address: Option<u64>,
+    /// Where the source first names it.
+    pub span: Span,
+    /// Its blocks by subsection number, ascending.
+    pub(crate) blocks: Vec<(u32, BlockId)>,
+}
+
+#[derive(Debug)]
+pub(super) struct Block {
+    pub section: SectionId,
+    /// Where its contents begin. That changes when layout joins a section's blocks into the first.
+    pub start: Place,
+    pub bytes: Vec<u8>,
+    pub fragments: Vec<Fragment>,
+    pub fixups: Vec<PlacedFixup>,
+}
+
+#[derive(Debug)]
+pub(super) struct Fragment {
+    pub offset: u32,
+    /// The first of its expressions in `Assembly::operands`.
+    pub operand: u32,
+    pub span: Span,
+    pub shape: Shape,
+}
+
+#[derive(Debug)]
+pub(super) enum Shape {
+    /// One of several ready encodings.
+    Choice { forms: FormsId, pinned: Option<u8> },
+    /// Padding to a multiple of 2 to the power `log2`, unless that takes more than `max_skip`.
+    Align { log2: u8, max_skip: u32, padding: Padding },
+    /// The pattern, as many times as the operand says.
+    Repeat(Box<[u8]>),
+    /// This byte, up to the section offset that the operand gives.
+    Org(u8),
+    /// The operand as LEB128.
+    Leb { signed: bool },
+}
+
+/// What fills an alignment gap.
+#[derive(Clone, Copy, Debug)]
+pub enum Padding {
+    /// The low `size` bytes of `value`, in the target's order, over and over.
+    Value { value: u32, size: u8 },
+    /// No-operation instructions, which this writes over the whole gap.
+    Code(fn(&mut [u8])),
+}
+
+/// Which symbols a PC-relative field leaves to the linker even when they are in its own section,
+/// because another definition may take their place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Defer {
+    Never,
+    Weak,
+    /// Weak ones, and global ones of default visibility.
+    Interposable,
+    /// All that are not local.
+    Global,
+    /// Every value, even a number: the source asked for this very relocation.
+    Always,
+}
+
+/// A field to fill with a value. It is patched if that is known in the end, and otherwise becomes
+/// a relocation. As in ELF, a PC-relative field counts from its own first byte.
+#[derive(Clone, Copy, Debug)]
+pub struct Fixup {
+    pub kind: &'static Kind,
+    pub value: Expr,
+    pub defer: Defer,
+    pub span: Span,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct PlacedFixup {
+    pub fragment: u32,
+    pub offset: u32,
+    pub fixup: Fixup,
+}
+
+impl SectionId {
+    pub const TEXT: Self = Self(0);
+
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+impl BlockId {
+    pub(super) const FIRST: Self = Self(0);
+
+    pub(super) fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+impl Padding {
+    pub const ZERO: Self = Self::Value { value: 0, size: 1 };
+}
+
+impl Fixup {
+    /// A fixup that leaves global symbols to the linker, as GNU as does.
+    pub fn new(kind: &'static Kind, value: Expr, span: Span) -> Self {
+        Self { kind, value, defer: Defer::Global, span }
+    }
+}
+
+impl Section {
+    /// An empty section with the type and flags that ELF convention gives to `name`.
+    pub fn named(name: &[u8]) -> Self {
+        use elf::{SHF_ALLOC as A, SHF_EXECINSTR as X, SHF_TLS as T, SHF_WRITE as W, SHT_NOBITS, SHT_PROGBITS};
+        let family_end = name.iter().skip(1).position(|&byte| byte == b'.').map_or(name.len(), |at| at + 1);
+        let (kind, flags) = match &name[..family_end] {
+            b".text" => (SHT_PROGBITS, A | X),
+            b".init" | b".fini" if family_end == name.len() => (SHT_PROGBITS, A | X),
+            b".data" | b".data1" | b".sdata" | b".ldata" | b".ctors" | b".dtors" | b".got" => (SHT_PROGBITS, A | W),
+            b".bss" | b".sbss" | b".lbss" | b".noinit" => (SHT_NOBITS, A | W),
+            b".rodata" | b".rodata1" | b".lrodata" => (SHT_PROGBITS, A),
+            b".tdata" => (SHT_PROGBITS, A | W | T),
+            b".tbss" => (SHT_NOBITS, A | W | T),
+            b".init_array" => (elf::SHT_INIT_ARRAY, A | W),
+            b".fini_array" => (elf::SHT_FINI_ARRAY, A | W),
+            b".preinit_array" => (elf::SHT_PREINIT_ARRAY, A | W),
+            b".note" if name != b".note.GNU-stack" => (elf::SHT_NOTE, SectionFlags::default()),
+            _ => (SHT_PROGBITS, SectionFlags::default()),
+        };
+        Self {
+            name: name.to_vec(),
+            kind,
+            flags,
+            alignment: 1,
+            entry_size: 0,
+            group: None,
+            linked_to: None,
+            address: None,
+            span: Span::NONE,
+            blocks: Vec::new(),
+        }
+    }
+
+    pub fn has(&self, flag: SectionFlags) -> bool {
+        self.flags.0 & flag.0 != 0
+    }
+
+    pub(super) fn first_block(&self) -> BlockId {
+        self.blocks[0].1
+    }
+}
+
+impl Assembly {
+    pub fn add_section(&mut self, section: Section) -> SectionId {
+        let id = SectionId(self.sections.len() as u32);
+        self.sections.push(section);
+        self.layout.add_section();
+        self.block_of(id, 0);
+        id
+    }
+
+    /// The first section called `name`, which is added if there is none. This searches them all.
+    pub fn section_named(&mut self, name: &[u8]) -> SectionId {
+        let found = self.section_ids().find(|&id| self.section(id).name == name);
+        found.unwrap_or_else(|| self.add_section(Section::named(name)))
+    }
+
+    pub fn section_ids(&self) -> impl Iterator<Item = SectionId> + use<> {
+        (0..self.sections.len() as u32).map(SectionId)
+    }
+
+    pub fn section(&self, section: SectionId) -> &Section {
+        &self.sections[section.index()]
+    }
+
+    pub fn section_mut(&mut self, section: SectionId) -> &mut Section {
+        &mut self.sections[section.index()]
+    }
+
+    /// A section's block of this number, which is added if it is new. Lower numbers come first.
+    pub fn block_of(&mut self, section: SectionId, number: u32) -> BlockId {
+        let blocks = &mut self.sections[section.index()].blocks;
+        let at = blocks.binary_search_by_key(&number, |entry| entry.0).unwrap_or_else(|at| {
+            let block = BlockId(self.blocks.len() as u32);
+            let start = Place { block, fragment: 0, offset: 0 };
+            self.blocks.push(Block { section, start, bytes: Vec::new(), fragments: Vec::new(), fixups: Vec::new() });
+            blocks.insert(at, (number, block));
+            at
+        });
+        blocks[at].1
+    }
+
+    pub fn switch_to(&mut self, block: BlockId) {
+        self.current = block;
+    }
+
+    /// Makes the last block of `section` current, so that what follows goes at its very end.
+    pub fn switch_to_end_of(&mut self, section: SectionId) {
+        self.current = self.section(section).blocks.last().map_or(self.current, |entry| entry.1);
+    }
+
+    pub fn section_of(&self, place: Place) -> SectionId {
+        self.blocks[place.block.index()].section
+    }
+
+    pub fn current_section(&self) -> SectionId {
+        self.block().section
+    }
+
+    pub fn start_of(&self, section: SectionId) -> Place {
+        Place { block: self.section(section).first_block(), fragment: 0, offset: 0 }
+    }
+
+    #[inline]
+    pub fn here(&self) -> Place {
+        let block = self.block();
+        Place { block: self.current, fragment: block.fragments.len() as u32, offset: block.bytes.len() as u32 }
+    }
+
+    #[inline]
+    pub(super) fn block(&self) -> &Block {
+        &self.blocks[self.current.index()]
+    }
+
+    #[inline]
+    pub(super) fn block_mut(&mut self) -> &mut Block {
+        &mut self.blocks[self.current.index()]
+    }
+
+    #[inline]
+    pub fn bytes(&mut self, bytes: &[u8]) {
+        self.block_mut().bytes.extend_from_slice(bytes);
+    }
+
+    /// Appends the low `size` bytes of `value`, at most eight, in the target's order.
+    #[inline]
+    pub fn number(&mut self, value: u64, size: usize) {
+        let mut bytes = [0; 8];
+        self.target.endian().write(&mut bytes[..size], value);
+        self.bytes(&bytes[..size]);
+    }
+
+    /// Attaches `fixup` to the bytes from `place` on, which must be appended before any fragment.
+    #[inline]
+    pub fn fixup(&mut self, place: Place, fixup: Fixup) {
+        let Place { block, fragment, offset } = place;
+        self.blocks[block.index()].fixups.push(PlacedFixup { fragment, offset, fixup });
+    }
+
+    /// Appends a field of plain data.
+    #[inline]
+    pub fn field(&mut self, kind: &'static Kind, value: Expr, span: Span) {
+        match value.as_constant() {
+            Some(number) if kind.formula == Formula::Absolute && kind.field.check(number).is_ok() => {
+                self.number(number as u64, kind.field.size());
+            }
+            _ => {
+                self.fixup(self.here(), Fixup::new(kind, value, span));
+                self.number(0, kind.field.size());
+            }
+        }
+    }
+
+    /// Appends `value` as an integer of 1, 2, 4 or 8 bytes.
+    #[inline]
+    pub fn data(&mut self, size: usize, value: Expr, span: Span) {
+        match Kind::data(self.target, size) {
+            Some(kind) => self.field(kind, value, span),
+            None => self.report(Error::new(span, format!("a value of {size} bytes must be a plain number"))),
+        }
+    }
+
+    /// Appends `value` as LEB128.
+    pub fn leb(&mut self, value: Expr, signed: bool, span: Span) {
+        match value.as_constant() {
+            Some(number) => super::dwarf::push_leb(&mut self.block_mut().bytes, number, signed),
+            None => self.fragment(Shape::Leb { signed }, &[value], span),
+        }
+    }
+
+    /// Appends `count` copies of `pattern`.
+    pub fn repeat(&mut self, count: Expr, pattern: &[u8], span: Span) -> Result<()> {
+        const LARGEST_IN_PLACE: u64 = 4096;
+        if let Some(count) = count.as_constant()
+            && self.repeat_size(count, pattern, self.current_section(), span)? <= LARGEST_IN_PLACE
+        {
+            let bytes = &mut self.block_mut().bytes;
+            match pattern {
+                [] => {}
+                [byte] => bytes.resize(bytes.len() + count as usize, *byte),
+                _ => (0..count).for_each(|_| bytes.extend_from_slice(pattern)),
+            }
+            return self.check_room(0, span);
+        }
+        self.fragment(Shape::Repeat(pattern.into()), &[count], span);
+        Ok(())
+    }
+
+    pub(super) fn repeat_size(&self, count: i64, pattern: &[u8], section: SectionId, span: Span) -> Result<u64> {
+        let count = u64::try_from(count).map_err(|_| Error::new(span, format!("the count is negative: {count}")))?;
+        let size = count.saturating_mul(pattern.len() as u64);
+        if size > self.size_limit(section) { Err(self.too_large(section, span)) } else { Ok(size) }
+    }
+
+    /// Refuses to let the current block's fixed bytes outgrow the limit by `more`.
+    pub fn check_room(&self, more: u64, span: Span) -> Result<()> {
+        let fits = (self.block().bytes.len() as u64).saturating_add(more) <= limits::OUTPUT_BYTES;
+        if fits { Ok(()) } else { Err(self.too_large(SectionId::TEXT, span)) }
+    }
+
+    /// A section without contents costs nothing, so only the address space limits it.
+    pub(super) fn size_limit(&self, section: SectionId) -> u64 {
+        match (self.section(section).kind, self.target.is_64_bit()) {
+            (elf::SHT_NOBITS, true) => 1 << 47,
+            (elf::SHT_NOBITS, false) => u32::MAX.into(),
+            _ => limits::OUTPUT_BYTES,
+        }
+    }
+
+    pub(super) fn too_large(&self, section: SectionId, span: Span) -> Error {
+        Error::new(span, format!("the output is over the limit of {} MiB", self.size_limit(section).div_ceil(1 << 20)))
+    }
+
+    /// Pads to a multiple of 2 to the power `log2`, which is below 32, unless that takes more than
+    /// `max_skip` bytes.
+    pub fn align(&mut self, log2: u8, padding: Padding, max_skip: Option<u32>, span: Span) {
+        let section = self.section_mut(self.current_section());
+        section.alignment = section.alignment.max(1 << log2);
+        if log2 == 0 {
+            return;
+        }
+        let max_skip = max_skip.unwrap_or(u32::MAX);
+        match self.known_offset().filter(|_| self.relaxation.strategy == Some(Strategy::OnePass) && log2 <= 12) {
+            Some(offset) => {
+                let mut gap = vec![0; alignment_gap(offset, log2, max_skip) as usize];
+                self.pad(&mut gap, padding);
+                self.bytes(&gap);
+            }
+            None => self.fragment(Shape::Align { log2, max_skip, padding }, &[], span),
+        }
+    }
+
+    /// Pads with `byte` up to `target`: an offset in the current section, or an address there.
+    pub fn org(&mut self, target: Expr, byte: u8, span: Span) {
+        self.fragment(Shape::Org(byte), &[target], span);
+    }
+
+    /// The current offset in the section, if nothing before it can change size.
+    pub fn known_offset(&self) -> Option<u64> {
+        self.fixed_distance(self.start_of(self.current_section()), self.here()).map(|offset| offset as u64)
+    }
+
+    #[inline]
+    pub(super) fn fragment(&mut self, shape: Shape, operands: &[Expr], span: Span) {
+        let operand = self.operands.len() as u32;
+        self.operands.extend_from_slice(operands);
+        let block = self.block_mut();
+        block.fragments.push(Fragment { offset: block.bytes.len() as u32, operand, span, shape });
+    }
+
+    /// Moves the contents of each section's later blocks to the end of its first.
+    pub(super) fn join_blocks(&mut self) {
+        for section in &mut self.sections {
+            let first = section.first_block();
+            for (_, later) in section.blocks.drain(1..) {
+                let Ok([head, tail]) = self.blocks.get_disjoint_mut([first.index(), later.index()]) else { continue };
+                let (fragment, offset) = (head.fragments.len() as u32, head.bytes.len() as u32);
+                tail.start = Place { block: first, fragment, offset };
+                head.bytes.append(&mut tail.bytes);
+                head.fragments.extend(tail.fragments.drain(..).map(|it| Fragment { offset: it.offset + offset, ..it }));
+                let moved = |it: PlacedFixup| PlacedFixup {
+                    fragment: it.fragment + fragment,
+                    offset: it.offset + offset,
+                    ..it
+                };
+                head.fixups.extend(tail.fixups.drain(..).map(moved));
+            }
+        }
+        self.current = self.block().start.block;
+    }
+
+    /// `place` in terms of the block that now holds its bytes.
+    #[inline]
+    pub(super) fn joined(&self, place: Place) -> Place {
+        let start = self.blocks[place.block.index()].start;
+        Place { block: start.block, fragment: start.fragment + place.fragment, offset: start.offset + place.offset }
+    }
+
+    /// The whole of a section, once its blocks are joined.
+    #[inline]
+    pub(super) fn body(&self, section: SectionId) -> &Block {
+        &self.blocks[self.section(section).first_block().index()]
+    }
+}
+
+pub(super) fn alignment_gap(offset: u64, log2: u8, max_skip: u32) -> u64 {
+    let gap = offset.wrapping_neg() & ((1 << log2) - 1);
+    if gap > max_skip.into() { 0 } else { gap }
+}

@@ -1,0 +1,217 @@
+//! The assembler's command line: GNU as's flags, and ours.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use backpatch::syntax::{Format, Options, Placement, Shortening};
+use backpatch::{Arch, Target};
+use backpatch_base::text;
+
+use crate::cli::status::Failure;
+
+/// What to do about warnings.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Warnings {
+    Shown,
+    Hidden,
+    Fatal,
+}
+
+/// What the command line asks for besides assembling.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Query {
+    Help,
+    Version,
+}
+
+#[derive(Debug)]
+pub struct Invocation {
+    pub options: Options,
+    /// Whether a flag or the tool's name chose the target.
+    pub names_target: bool,
+    /// `-` is standard input.
+    pub inputs: Vec<PathBuf>,
+    pub output: Option<PathBuf>,
+    pub format: Format,
+    pub only_section: Option<String>,
+    /// `-` is standard output.
+    pub listing: Option<PathBuf>,
+    pub warnings: Warnings,
+    pub query: Option<Query>,
+    origin: Option<u64>,
+    /// The target that flags such as `-EL` and `--32` point to.
+    implied_target: Option<Target>,
+}
+
+/// One flag, and the arguments after it.
+struct Flag<'a> {
+    name: &'a str,
+    attached: Option<&'a str>,
+    following: &'a mut dyn Iterator<Item = OsString>,
+}
+
+impl Flag<'_> {
+    fn os_value(&mut self) -> Result<OsString, Failure> {
+        let value = self.attached.take().map(OsString::from).or_else(|| self.following.next());
+        value.ok_or_else(|| Failure::new(format!("`{}` needs a value", self.name)))
+    }
+
+    fn value(&mut self) -> Result<String, Failure> {
+        Ok(self.os_value()?.to_string_lossy().into_owned())
+    }
+
+    fn parsed<T: std::str::FromStr<Err: ToString>>(&mut self) -> Result<T, Failure> {
+        self.value()?.parse().map_err(|error: T::Err| Failure::new(format!("`{}`: {}", self.name, error.to_string())))
+    }
+
+    /// `NAME=VALUE`.
+    fn pair(&mut self) -> Result<(String, String), Failure> {
+        let value = self.value()?;
+        let pair = value.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned()));
+        pair.ok_or_else(|| Failure::new(format!("`{}` needs NAME=VALUE, not `{value}`", self.name)))
+    }
+}
+
+impl Invocation {
+    /// `target` is what the tool's name or a test's header says, if anything.
+    pub fn parse(target: Option<Target>, arguments: Vec<OsString>) -> Result<Self, Failure> {
+        let mut invocation = Self {
+            options: Options::new(target.unwrap_or(Target::X86_64)),
+            names_target: target.is_some(),
+            inputs: Vec::new(),
+            output: None,
+            format: Format::Elf,
+            only_section: None,
+            listing: None,
+            warnings: Warnings::Shown,
+            query: None,
+            origin: None,
+            implied_target: None,
+        };
+        let mut arguments = expand_response_files(arguments)?.into_iter();
+        while let Some(argument) = arguments.next() {
+            match argument.to_str() {
+                Some("--") => invocation.inputs.push("-".into()),
+                Some(flag) if flag.starts_with('-') && flag != "-" => invocation.flag(flag, &mut arguments)?,
+                _ => invocation.inputs.push(argument.into()),
+            }
+        }
+        invocation.settle()?;
+        Ok(invocation)
+    }
+
+    fn flag(&mut self, whole: &str, following: &mut dyn Iterator<Item = OsString>) -> Result<(), Failure> {
+        let (name, attached) = match whole.split_at_checked(2) {
+            Some((name @ ("-o" | "-I" | "-G" | "-D"), value)) if !value.is_empty() => (name, Some(value)),
+            _ => whole.split_once('=').map_or((whole, None), |(name, value)| (name, Some(value))),
+        };
+        let flag = &mut Flag { name, attached, following };
+        let options = &mut self.options;
+        match name {
+            "-o" => self.output = Some(flag.os_value()?.into()),
+            "-I" => options.include_folders.push(flag.os_value()?.into()),
+            "--target" => (options.target, self.names_target) = (flag.parsed()?, true),
+            "--syntax" => options.syntax = Some(flag.parsed()?),
+            "--format" => self.format = flag.parsed()?,
+            "--origin" => self.origin = Some(address(&flag.value()?)?),
+            "--section" => self.only_section = Some(flag.value()?),
+            "--listing" => self.listing = Some(flag.os_value()?.into()),
+            "--relax" => options.relaxation.strategy = Some(flag.parsed()?),
+            "--max-passes" => options.relaxation.max_passes = Some(flag.parsed()?),
+            "--no-short-jumps" => options.relaxation.disabled.push(Shortening::Jumps),
+            "--no-short-immediates" => options.relaxation.disabled.push(Shortening::Immediates),
+            "--no-short-displacements" => options.relaxation.disabled.push(Shortening::Displacements),
+            "--defsym" | "-defsym" => options.defines.push(flag.pair()?),
+            "--debug-prefix-map" => options.debug_prefixes.push(flag.pair()?),
+            "-g" | "--gen-debug" | "--gdwarf2" | "-gdwarf2" => options.debug_lines = true,
+            "-L" | "--keep-locals" => options.keep_locals = true,
+            "--execstack" | "--noexecstack" => options.executable_stack = Some(name == "--execstack"),
+            "-W" | "--no-warn" => self.warnings = Warnings::Hidden,
+            "--warn" => self.warnings = Warnings::Shown,
+            "--fatal-warnings" => self.warnings = Warnings::Fatal,
+            "-EB" => self.implied_target = Some(Target::Mips),
+            "-EL" => self.implied_target = Some(Target::Mipsel),
+            "--32" => self.implied_target = Some(Target::I386),
+            "--64" => self.implied_target = Some(Target::X86_64),
+            "-G" => options.machine_flags.push(format!("-G{}", flag.value()?)),
+            "-h" | "--help" => self.query = Some(Query::Help),
+            "--version" => self.query = Some(Query::Version),
+            // These change only what GNU as prints, or how it spends memory.
+            "-v"
+            | "-V"
+            | "-Qy"
+            | "-Qn"
+            | "-k"
+            | "-s"
+            | "-w"
+            | "-f"
+            | "--reduce-memory-overheads"
+            | "--traditional-format"
+            | "--nocompress-debug-sections" => {}
+            "--compress-debug-sections" if flag.attached.take() == Some("none") => {}
+            _ if name.strip_prefix("-a").is_some_and(|letters| letters.chars().all(|it| "cdghlmns".contains(it))) => {
+                self.listing = Some(flag.attached.take().unwrap_or("-").into());
+            }
+            _ => match name.trim_start_matches('-').strip_prefix("gdwarf-").and_then(|version| version.parse().ok()) {
+                Some(version @ 2..=5) => (options.debug_lines, options.dwarf_version) = (true, version),
+                _ => {
+                    flag.attached = None;
+                    options.machine_flags.push(whole.to_owned());
+                }
+            },
+        }
+        flag.attached.map_or(Ok(()), |_| Err(Failure::new(format!("`{name}` takes no value"))))
+    }
+
+    fn settle(&mut self) -> Result<(), Failure> {
+        let options = &mut self.options;
+        let is_mips_flag = |flag: &String| flag.starts_with("-mips") || flag.starts_with("-mabi") || flag == "-KPIC";
+        let by_flags = (!self.names_target && options.machine_flags.iter().any(is_mips_flag)).then_some(Target::Mips);
+        if let Some(implied) = self.implied_target.or(by_flags) {
+            if self.names_target && implied.arch() != options.target.arch() {
+                let family = if implied.arch() == Arch::Mips { "MIPS" } else { "x86" };
+                return Err(Failure::new(format!(
+                    "a flag for {family} was given, but the target is {}",
+                    options.target
+                )));
+            }
+            (options.target, self.names_target) = (implied, true);
+        }
+        if self.format != Format::Elf {
+            options.placement = Placement::Flat { origin: self.origin.unwrap_or(0) };
+        } else if self.origin.is_some() || self.only_section.is_some() {
+            return Err(Failure::new("`--origin` and `--section` need a flat `--format`, such as bin"));
+        }
+        if options.relaxation.max_passes.is_some_and(|passes| passes < 2) {
+            return Err(Failure::new(
+                "`--max-passes` must be at least 2: one pass to lay out, and one to apply the fixups",
+            ));
+        }
+        options.listing = self.listing.is_some();
+        if options.debug_lines {
+            options.working_folder = std::env::current_dir()?;
+        }
+        Ok(())
+    }
+}
+
+fn address(text: &str) -> Result<u64, Failure> {
+    let parsed = text.strip_prefix("0x").map_or_else(|| text.parse(), |digits| u64::from_str_radix(digits, 16));
+    parsed.map_err(|_| Failure::new(format!("`{text}` is not an address")))
+}
+
+/// Replaces each `@FILE` with the arguments in that file.
+fn expand_response_files(arguments: Vec<OsString>) -> Result<Vec<OsString>, Failure> {
+    let mut expanded = Vec::new();
+    for argument in arguments {
+        let Some(path) = argument.to_str().and_then(|text| text.strip_prefix('@')).map(std::path::Path::new) else {
+            expanded.push(argument);
+            continue;
+        };
+        let text = text::read_string(path).map_err(Failure::of_file("read", path))?.replace('\r', " ");
+        let words =
+            shlex::split(&text).ok_or_else(|| Failure::new(format!("a quote is left open in {}", path.display())))?;
+        expanded.extend(words.into_iter().map(OsString::from));
+    }
+    Ok(expanded)
+}

@@ -1,0 +1,161 @@
+//! The text front ends: assembly source in, an [`Object`] out.
+
+mod cursor;
+mod float;
+mod gnu;
+mod input;
+mod precedence;
+
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
+use backpatch_base::Target;
+use backpatch_base::diag::Diagnostic;
+use backpatch_base::source::{SourceMap, Span};
+
+use crate::asm::{Assembly, Error};
+pub use crate::asm::{Format, Image, Object, Placement, Relaxation, Shortening, Strategy};
+
+/// A dialect of assembly language.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Syntax {
+    /// That of GNU as.
+    Gnu,
+}
+
+/// How to assemble.
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// The machine.
+    pub target: Target,
+    /// The dialect. `None` goes by the first file's name.
+    pub syntax: Option<Syntax>,
+    /// Whether a linker follows.
+    pub placement: Placement,
+    /// How to choose between short and long forms.
+    pub relaxation: Relaxation,
+    /// Where to look for included files.
+    pub include_folders: Vec<PathBuf>,
+    /// Names to define before the source, each with the text of its value.
+    pub defines: Vec<(String, String)>,
+    /// Describe the assembly source's own lines in DWARF, unless it describes another file's.
+    pub debug_lines: bool,
+    /// The version of the line table, from 2 to 5.
+    pub dwarf_version: u16,
+    /// The folder of compilation, for DWARF.
+    pub working_folder: PathBuf,
+    /// Prefixes to replace in the paths that DWARF records.
+    pub debug_prefixes: Vec<(String, String)>,
+    /// Keep temporary labels in the symbol table.
+    pub keep_locals: bool,
+    /// Mark the stack as executable or not, if the source does not.
+    pub executable_stack: Option<bool>,
+    /// Record which bytes each statement produced.
+    pub listing: bool,
+    /// GNU as's flags for the machine, such as `-mips32r2`, in order. An unknown one is an error.
+    pub machine_flags: Vec<String>,
+}
+
+/// One input file.
+#[derive(Clone, Debug)]
+pub struct Source {
+    /// Its name, for messages.
+    pub name: String,
+    /// Its text.
+    pub text: Vec<u8>,
+}
+
+/// The result of assembling.
+#[derive(Debug)]
+pub struct Assembled {
+    /// The object, unless there were errors.
+    pub object: Option<Object>,
+    /// Errors and warnings, in the order of the source.
+    pub diagnostics: Vec<Diagnostic>,
+    /// The text that was read.
+    pub sources: SourceMap,
+}
+
+impl Syntax {
+    const NAMES: &[(&str, Self)] = &[("gnu", Self::Gnu)];
+
+    /// The dialect that a file of this name is usually in.
+    pub fn usual_for(_path: &Path, _target: Target) -> Self {
+        Self::Gnu
+    }
+}
+
+impl FromStr for Syntax {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        Self::NAMES.iter().find(|entry| entry.0 == name).map(|entry| entry.1).ok_or_else(|| {
+            let names: Vec<_> = Self::NAMES.iter().map(|entry| entry.0).collect();
+            format!("unknown syntax `{name}`; use {}", names.join(", "))
+        })
+    }
+}
+
+impl Options {
+    /// The defaults for `target`.
+    pub fn new(target: Target) -> Self {
+        Self {
+            target,
+            syntax: None,
+            placement: Placement::Relocatable,
+            relaxation: Relaxation::default(),
+            include_folders: Vec::new(),
+            defines: Vec::new(),
+            debug_lines: false,
+            dwarf_version: 3,
+            working_folder: PathBuf::from("."),
+            debug_prefixes: Vec::new(),
+            keep_locals: false,
+            executable_stack: None,
+            listing: false,
+            machine_flags: Vec::new(),
+        }
+    }
+
+    /// An empty assembly with these settings.
+    fn assembly(&self) -> Assembly {
+        let mut assembly = Assembly::new(self.target);
+        assembly.placement = self.placement;
+        assembly.relaxation = self.relaxation.clone();
+        assembly.statements = self.listing.then(Vec::new);
+        assembly
+    }
+}
+
+/// Assembles one file.
+///
+/// ```
+/// use backpatch::Target;
+/// use backpatch::syntax::{Options, assemble};
+///
+/// let assembled = assemble("table.s", ".data\n.long 1, 2, oops +", &Options::new(Target::I386));
+/// assert!(assembled.object.is_none());
+/// assert!(assembled.diagnostics[0].to_string().contains("table.s:2:19"));
+/// ```
+pub fn assemble(name: &str, text: impl Into<Vec<u8>>, options: &Options) -> Assembled {
+    assemble_all(vec![Source { name: name.to_owned(), text: text.into() }], options)
+}
+
+/// Assembles several files, one after another, into one object.
+pub fn assemble_all(sources: Vec<Source>, options: &Options) -> Assembled {
+    let first = Path::new(sources.first().map_or("", |source| &source.name));
+    let syntax = options.syntax.unwrap_or_else(|| Syntax::usual_for(first, options.target));
+    let mut assembly = options.assembly();
+    let mut texts = Vec::new();
+    for Source { name, text } in sources {
+        match assembly.sources.add_file(&name, text) {
+            Ok(text) => texts.push(text),
+            Err(error) => assembly.report(Error::new(Span::NONE, error.to_string())),
+        }
+    }
+    let mut assembly = match syntax {
+        Syntax::Gnu => gnu::read(assembly, &texts, options),
+    };
+    let object = assembly.emit();
+    Assembled { object, diagnostics: assembly.take_diagnostics(), sources: std::mem::take(&mut assembly.sources) }
+}
