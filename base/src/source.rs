@@ -8,6 +8,7 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use crate::diag::{Diagnostic, Location};
+use crate::text::Bytes;
 
 /// A stretch of text in a [`SourceMap`].
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -34,7 +35,7 @@ pub struct Text {
     /// The position of the first byte.
     pub start: u32,
     /// The bytes.
-    pub bytes: Arc<Vec<u8>>,
+    pub bytes: Arc<Bytes>,
 }
 
 /// Where a piece of text came from.
@@ -94,8 +95,8 @@ impl Entry {
 
 impl SourceMap {
     /// Adds text, and gives it positions.
-    pub fn add(&mut self, bytes: impl Into<Arc<Vec<u8>>>, origin: Origin) -> Result<Text, TooMuchText> {
-        let bytes = bytes.into();
+    pub fn add(&mut self, bytes: impl Into<Bytes>, origin: Origin) -> Result<Text, TooMuchText> {
+        let bytes = Arc::new(bytes.into());
         // Position 0 is `Span::NONE`, and the gap lets a span point just past the end of a text.
         let start = self.entries.last().map_or(0, |last| last.text.start + last.text.bytes.len() as u32) + 1;
         u32::try_from(u64::from(start) + bytes.len() as u64 + 1).map_err(|_| TooMuchText)?;
@@ -105,7 +106,7 @@ impl SourceMap {
     }
 
     /// Adds a file that nothing included.
-    pub fn add_file(&mut self, name: &str, bytes: impl Into<Arc<Vec<u8>>>) -> Result<Text, TooMuchText> {
+    pub fn add_file(&mut self, name: &str, bytes: impl Into<Bytes>) -> Result<Text, TooMuchText> {
         self.add(bytes, Origin::File { name: name.to_owned(), included_at: Span::NONE })
     }
 
@@ -114,9 +115,14 @@ impl SourceMap {
         self.markers.insert(position, (file.to_owned(), line));
     }
 
-    /// Every text with its origin, in the order of reading.
-    pub fn texts(&self) -> impl Iterator<Item = (&Text, &Origin)> {
-        self.entries.iter().map(|entry| (&entry.text, &entry.origin))
+    /// Gives back the memory of the files that are spooled, which come before all other text.
+    pub fn release(&self) {
+        self.entries.iter().take_while(|entry| entry.text.bytes.release()).for_each(drop);
+    }
+
+    /// The whole text that `span` is a part of.
+    pub fn text_of(&self, span: Span) -> Option<&Text> {
+        self.entry(span).map(|entry| &entry.text)
     }
 
     fn entry(&self, span: Span) -> Option<&Entry> {

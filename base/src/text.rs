@@ -2,11 +2,60 @@
 
 use std::fs::File;
 use std::io::{self, Read};
+use std::ops::Deref;
 use std::path::Path;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
+use memmap2::{Mmap, UncheckedAdvice};
+
 use crate::limits;
+
+/// Decoded text.
+#[derive(Debug)]
+pub struct Bytes(Storage);
+
+#[derive(Debug)]
+enum Storage {
+    InMemory(Vec<u8>),
+    Spooled(Mmap),
+}
+
+impl Bytes {
+    /// Reads a whole stream through [`decoder`] into a temporary file, so that it takes memory
+    /// only while it is being looked at.
+    pub fn spool(input: impl Read) -> io::Result<Self> {
+        let mut file = tempfile::tempfile()?;
+        check_size(io::copy(&mut decoder(input).take(limits::TEXT_BYTES + 1), &mut file)?)?;
+        // SAFETY: the file has no name and this is its only handle, so nothing can change it.
+        Ok(Self(Storage::Spooled(unsafe { Mmap::map(&file)? })))
+    }
+
+    /// Gives back the memory of spooled text, which stays readable. Returns whether it did.
+    pub fn release(&self) -> bool {
+        // SAFETY: the mapping is read-only and of a file that never changes, so dropped pages come
+        // back with the same contents.
+        matches!(&self.0, Storage::Spooled(map) if unsafe { map.unchecked_advise(UncheckedAdvice::DontNeed) }.is_ok())
+    }
+}
+
+impl<T: Into<Vec<u8>>> From<T> for Bytes {
+    fn from(bytes: T) -> Self {
+        Self(Storage::InMemory(bytes.into()))
+    }
+}
+
+impl Deref for Bytes {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        match &self.0 {
+            Storage::InMemory(bytes) => bytes,
+            Storage::Spooled(map) => map,
+        }
+    }
+}
 
 /// Drops a byte-order mark and turns UTF-16 into UTF-8. All other bytes pass unchanged.
 pub fn decoder(input: impl Read) -> impl Read {

@@ -148,7 +148,7 @@ impl Object {
                 file.push(&[prefix, &section.header.name], header, self.relocation_table(section, is_rela));
             }
         }
-        self.push_symbol_table(&mut file, &numbers, symtab);
+        self.push_symbol_table(&mut file, &numbers, &group_indices, symtab);
         let sh_name = push_name(&mut file.names, &[b".shstrtab"]);
         let header = SectionHeader { sh_name, sh_size: file.names.len() as u64, ..encoder.strtab_section_header() };
         file.all.push((header, std::mem::take(&mut file.names).into()));
@@ -169,15 +169,16 @@ impl Object {
         table
     }
 
-    fn push_symbol_table(&self, file: &mut Sections<'_>, numbers: &[u32], symtab: u32) {
+    fn push_symbol_table(&self, file: &mut Sections<'_>, numbers: &[u32], groups: &HashMap<u32, usize>, symtab: u32) {
         let encoder = self.encoder();
         let (mut table, mut names, mut wide_numbers) = (Vec::new(), vec![0], vec![None]);
         encoder.null_symbol(&mut table);
-        for symbol in &self.symbols {
+        for (symbol, number) in self.symbols.iter().zip(1..) {
             let (section, st_shndx) = match symbol.home {
                 Home::Undefined => (None, elf::SHN_UNDEF),
                 Home::Absolute => (None, elf::SHN_ABS),
                 Home::Common => (None, elf::SHN_COMMON),
+                Home::Group => (groups.get(&number).map(|index| *index as u32 + 1), elf::SHN_UNDEF),
                 Home::Section(section) => (Some(numbers[section.index()]), elf::SHN_UNDEF),
             };
             let st_name = if symbol.name.is_empty() { 0 } else { push_name(&mut names, &[&symbol.name]) };

@@ -1,43 +1,73 @@
 //! A section's final bytes: fixed ones, fragments as they settled, and fixups applied.
 
+use std::ops::Range;
+
 use backpatch_base::source::Span;
 use object::elf;
 
 use super::dwarf::write_leb;
 use super::relocate::{Relocation, pair_mips_halves};
-use super::section::{Fragment, Shape};
-use super::{Assembly, Error, Fixup, Padding, Result, SectionId};
+use super::section::{Fragment, PlacedFixup, Shape};
+use super::{Assembly, Error, Padding, Place, Result, SectionId};
 
-/// A section in the making.
+/// A section in the making, or a part of one.
 pub(super) struct Contents {
     pub section: SectionId,
+    /// The offset in the section of the first of `bytes`.
+    pub start: u64,
     pub bytes: Vec<u8>,
     pub relocations: Vec<Relocation>,
 }
 
+impl Contents {
+    pub fn new(section: SectionId, start: u64, bytes: Vec<u8>) -> Self {
+        Self { section, start, bytes, relocations: Vec::new() }
+    }
+}
+
 impl Assembly {
-    /// The bytes and relocations of `section`. Problems go into `errors`.
+    /// The bytes and relocations of `section`, less what was streamed. Problems go into `errors`.
     pub(super) fn contents(&self, section: SectionId, errors: &mut Vec<Error>) -> Contents {
-        let mut contents = Contents { section, bytes: Vec::new(), relocations: Vec::new() };
-        let body = self.body(section);
         if self.section(section).kind == elf::SHT_NOBITS {
             errors.extend(self.check_no_contents(section).err());
-            return contents;
+            return Contents::new(section, 0, Vec::new());
         }
-        contents.bytes.reserve_exact(self.section_size(section) as usize);
-        let mut copied = 0;
-        for (index, fragment) in body.fragments.iter().enumerate() {
-            contents.bytes.extend_from_slice(&body.bytes[copied..fragment.offset as usize]);
-            copied = fragment.offset as usize;
-            errors.extend(self.append_fragment(&mut contents, fragment, index).err());
-        }
-        contents.bytes.extend_from_slice(&body.bytes[copied..]);
-        for placed in &body.fixups {
-            let place = super::Place { fragment: placed.fragment, offset: placed.offset, ..body.start };
-            errors.extend(self.apply_fixup(&mut contents, self.locate(place).1, &placed.fixup).err());
-        }
+        let body = self.body(section);
+        let mut contents = self.render(
+            section,
+            Place { offset: body.written, ..body.start }..self.end_of(section),
+            &body.fixups,
+            errors,
+        );
         contents.relocations.sort_by_key(|relocation| relocation.offset);
         pair_mips_halves(self, &mut contents.relocations);
+        contents
+    }
+
+    /// The bytes between two places under the present layout, with `fixups` applied.
+    pub(super) fn render(
+        &self,
+        section: SectionId,
+        places: Range<Place>,
+        fixups: &[PlacedFixup],
+        errors: &mut Vec<Error>,
+    ) -> Contents {
+        let [start, end] = [places.start, places.end].map(|place| self.locate(place).1);
+        let mut contents = Contents::new(section, start, Vec::with_capacity((end - start) as usize));
+        let body = self.body(section);
+        let fixed = |from: u32, to: u32| &body.bytes[(from - body.written) as usize..(to - body.written) as usize];
+        let mut copied = places.start.offset;
+        for index in places.start.fragment as usize..places.end.fragment as usize {
+            let fragment = &body.fragments[index];
+            contents.bytes.extend_from_slice(fixed(copied, fragment.offset));
+            copied = fragment.offset;
+            errors.extend(self.append_fragment(&mut contents, fragment, index).err());
+        }
+        contents.bytes.extend_from_slice(fixed(copied, places.end.offset));
+        for placed in fixups {
+            let place = Place { fragment: placed.fragment, offset: placed.offset, ..body.start };
+            errors.extend(self.apply_fixup(&mut contents, self.locate(place).1, &placed.fixup).err());
+        }
         contents
     }
 
@@ -45,12 +75,12 @@ impl Assembly {
     fn append_fragment(&self, contents: &mut Contents, fragment: &Fragment, index: usize) -> Result<()> {
         let (size, form) = self.settled(contents.section, index);
         let (start, operands) = (contents.bytes.len(), &self.operands[fragment.operand as usize..]);
+        let offset = contents.start + start as u64;
         if let Shape::Choice { forms, .. } = fragment.shape {
             let form = &self.forms.get(forms).forms[form];
             contents.bytes.extend_from_slice(&form.bytes);
             return form.slots.iter().try_for_each(|slot| {
-                let fixup: Fixup = slot.fixup(operands, fragment.span);
-                self.apply_fixup(contents, start as u64 + u64::from(slot.offset), &fixup)
+                self.apply_fixup(contents, offset + u64::from(slot.offset), &slot.fixup(operands, fragment.span))
             });
         }
         contents.bytes.resize(start + size as usize, 0);
@@ -62,7 +92,7 @@ impl Assembly {
             Shape::Leb { signed } => write_leb(gap, self.final_number(operands[0], fragment.span)?, *signed),
             Shape::Choice { .. } => {}
         }
-        self.check_extent(contents.section, fragment, start as u64)
+        self.check_extent(contents.section, fragment, offset)
     }
 
     /// The layout gives no room to a count or target that makes no sense. This says why.
@@ -92,7 +122,7 @@ impl Assembly {
             Err(Error::new(span, format!("`{name}` holds only zeros, so code or data cannot go there")))
         };
         for (index, fragment) in body.fragments.iter().enumerate() {
-            let place = super::Place { fragment: index as u32, offset: fragment.offset, ..body.start };
+            let place = Place { fragment: index as u32, offset: fragment.offset, ..body.start };
             self.check_extent(section, fragment, self.locate(place).1)?;
             match &fragment.shape {
                 Shape::Repeat(pattern) if pattern.iter().all(|&byte| byte == 0) => {}

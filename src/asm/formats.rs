@@ -1,6 +1,8 @@
 //! Output formats without relocations: a memory image, as bytes or as text.
 
+use std::fs::File;
 use std::io::{self, Write};
+use std::os::unix::fs::FileExt;
 use std::str::FromStr;
 
 use backpatch_base::diag::Diagnostic;
@@ -67,7 +69,7 @@ impl Object {
             return Err(Diagnostic::error(format!("there is no section `{only}`"))
                 .suggest(only, self.sections.iter().map(name)));
         }
-        sections.retain(|section| !section.bytes.is_empty());
+        sections.retain(|section| section.size > 0 && section.header.kind != elf::SHT_NOBITS);
         sections.sort_by_key(|section| section.address);
         if let Some([first, second]) =
             sections.array_windows().find(|[first, second]| second.address - first.address < first.size)
@@ -89,15 +91,30 @@ impl Image<'_> {
     pub fn bytes(&self) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
         for section in &self.sections {
-            let start = section.address - self.address();
-            if start.saturating_add(section.size) > limits::OUTPUT_BYTES {
-                let message = format!("the sections span more than the limit of {} MiB", limits::OUTPUT_BYTES >> 20);
-                return Err(io::Error::new(io::ErrorKind::FileTooLarge, message));
-            }
-            bytes.resize(start as usize, 0);
+            bytes.resize(self.start_of(section)? as usize, 0);
             bytes.extend_from_slice(&section.bytes);
         }
         Ok(bytes)
+    }
+
+    /// Completes a file to which the first section's first bytes were streamed.
+    pub fn complete(&self, file: &File) -> io::Result<()> {
+        self.sections.iter().enumerate().try_for_each(|(index, section)| {
+            if index > 0 && section.size > section.bytes.len() as u64 {
+                return Err(io::Error::other("in one pass, no section can come before the first one that was written"));
+            }
+            file.write_all_at(&section.bytes, self.start_of(section)?)
+        })
+    }
+
+    /// Where the bytes that `section` still holds go in the image.
+    fn start_of(&self, section: &ObjectSection) -> io::Result<u64> {
+        let end = (section.address - self.address()).saturating_add(section.size);
+        if end > limits::OUTPUT_BYTES {
+            let message = format!("the sections span more than the limit of {} MiB", limits::OUTPUT_BYTES >> 20);
+            return Err(io::Error::new(io::ErrorKind::FileTooLarge, message));
+        }
+        Ok(end - section.bytes.len() as u64)
     }
 
     /// Writes the image. For [`Format::Elf`], that is the object behind it.

@@ -15,6 +15,7 @@ mod object;
 mod relax;
 mod relocate;
 mod section;
+mod stream;
 mod symbol;
 
 pub mod dwarf;
@@ -26,8 +27,8 @@ use backpatch_base::{Target, limits};
 pub use choice::{ChoiceId, Form, Forms, FormsId, Measure, Need, Shortening, Slot};
 pub use error::{Error, Result};
 pub use formats::{Format, Image};
-pub use object::{Object, ObjectSection, ObjectSymbol, Statement};
-pub use relax::{Relaxation, Strategy};
+pub use object::{Object, ObjectSection, StatementBytes};
+pub use relax::{Change, ChangeKind, Encoding, Pass, Relaxation, Strategy, Trace};
 pub use section::{BlockId, Defer, Fixup, Padding, Place, Section, SectionId};
 pub use symbol::{Definition, Symbol, Symbols};
 
@@ -71,6 +72,7 @@ pub struct Assembly {
     operands: Vec<Expr>,
     forms: choice::FormTable,
     layout: relax::Layout,
+    stream: Option<Box<stream::Stream>>,
     diagnostics: Vec<(Span, Diagnostic)>,
     errors: usize,
 }
@@ -95,6 +97,7 @@ impl Assembly {
             operands: Vec::new(),
             forms: choice::FormTable::default(),
             layout: relax::Layout::default(),
+            stream: None,
             diagnostics: Vec::new(),
             errors: 0,
         };
@@ -136,9 +139,11 @@ impl Assembly {
         diagnostics
     }
 
-    /// Notes that the bytes which follow come from the statement at `span`.
+    /// Notes that the bytes which follow come from the statement at `span`. Listings, traces and
+    /// streaming all rely on this being called for every statement.
     #[inline]
     pub fn begin_statement(&mut self, span: Span) {
+        self.drain();
         if self.statements.is_some() {
             let place = self.here();
             self.statements.get_or_insert_default().push((place, span));

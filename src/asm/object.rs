@@ -27,6 +27,7 @@ pub struct ObjectSection {
     pub header: Section,
     pub address: u64,
     pub size: u64,
+    /// All of them, or the last if the first were streamed to the output.
     pub bytes: Vec<u8>,
     pub relocations: Vec<ObjectRelocation>,
     /// The number of the symbol that names its group, and whether the group is COMDAT.
@@ -58,6 +59,8 @@ pub enum Home {
     Undefined,
     Absolute,
     Common,
+    /// An otherwise undefined symbol that names a group lives in that group's own section.
+    Group,
     Section(SectionId),
 }
 
@@ -68,6 +71,40 @@ pub struct Statement {
     pub section: SectionId,
     pub offset: u64,
     pub size: u64,
+}
+
+/// A statement of the source, and its bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct StatementBytes<'a> {
+    /// Its text.
+    pub span: Span,
+    /// Its offset in its section, or in flat output its address.
+    pub address: u64,
+    /// What it produced.
+    pub bytes: &'a [u8],
+    /// Whether it is in an executable section.
+    pub is_code: bool,
+}
+
+impl Object {
+    /// The machine that it is for.
+    pub fn target(&self) -> Target {
+        self.target
+    }
+
+    /// Every statement in the order of reading, if a listing was asked for.
+    pub fn statements(&self) -> impl Iterator<Item = StatementBytes<'_>> {
+        self.statements.iter().map(|&Statement { span, section, offset, size }| {
+            let section = &self.sections[section.index()];
+            let bytes = section.bytes.get(offset as usize..(offset + size) as usize).unwrap_or_default();
+            StatementBytes {
+                span,
+                address: section.address.wrapping_add(offset),
+                bytes,
+                is_code: section.header.has(elf::SHF_EXECINSTR),
+            }
+        })
+    }
 }
 
 impl ObjectSymbol {
@@ -92,6 +129,8 @@ struct Numbers {
 impl Numbers {
     /// Marks a subject that must get a number.
     const WANTED: u32 = u32::MAX;
+    /// Marks one that must get a number only because it names a group.
+    const SIGNATURE: u32 = u32::MAX - 1;
 
     fn of(&mut self, subject: Subject) -> Option<&mut u32> {
         match subject {
@@ -114,6 +153,7 @@ impl Assembly {
             return None;
         }
         let mut errors = Vec::new();
+        self.patch_stream(&mut errors);
         let object = self.object(&mut errors);
         errors.into_iter().for_each(|error| self.report(error));
         (!self.has_errors()).then_some(object)
@@ -125,8 +165,10 @@ impl Assembly {
             Numbers { sections: vec![0; self.sections.len()], symbols: vec![0; self.symbols.ids().len()] };
         let relocated = contents.iter().flat_map(|contents| &contents.relocations).map(|relocation| relocation.subject);
         let signatures = self.sections.iter().filter_map(|section| Some(Subject::Symbol(section.group?.0)));
-        for subject in relocated.chain(signatures) {
-            numbers.of(subject).into_iter().for_each(|number| *number = Numbers::WANTED);
+        for (subject, mark) in
+            signatures.map(|it| (it, Numbers::SIGNATURE)).chain(relocated.map(|it| (it, Numbers::WANTED)))
+        {
+            numbers.of(subject).into_iter().for_each(|number| *number = mark);
         }
         let symbols = self.symbol_table(&mut numbers, errors);
         let sections = contents.into_iter().map(|contents| {
@@ -176,7 +218,9 @@ impl Assembly {
                 Definition::Undefined => symbol.binding == Some(elf::STB_GLOBAL),
                 _ => !symbol.temporary || symbol.is_exported(),
             };
-            if is_named || is_wanted {
+            if numbers.symbols[id.0 as usize] == Numbers::SIGNATURE && !is_wanted && !symbol.is_defined() {
+                entries.push((id, ObjectSymbol::local(self.symbols.name(id).to_vec(), elf::STT_NOTYPE, Home::Group)));
+            } else if is_named || is_wanted {
                 entries
                     .extend(self.table_entry(id).map_err(|error| errors.push(error)).ok().flatten().map(|it| (id, it)));
             }
@@ -226,7 +270,7 @@ impl Assembly {
             Home::Undefined | Home::Common => {
                 symbol.binding.filter(|_| symbol.is_exported()).unwrap_or(elf::STB_GLOBAL)
             }
-            Home::Absolute | Home::Section(_) => symbol.binding.unwrap_or(elf::STB_LOCAL),
+            Home::Absolute | Home::Group | Home::Section(_) => symbol.binding.unwrap_or(elf::STB_LOCAL),
         };
         let (name, info) = (self.symbols.name(id).to_vec(), SymbolInfo::new(binding, kind));
         Ok(Some(ObjectSymbol { name, home, value, size, info, other: symbol.other }))

@@ -42,7 +42,10 @@ impl Assembly {
                 (self.addend_field(&relocation), relocation.addend)
             }
         };
-        let place = contents.bytes.get_mut(offset as usize..).filter(|place| place.len() >= field.size());
+        let place = contents
+            .bytes
+            .get_mut(offset.wrapping_sub(contents.start) as usize..)
+            .filter(|place| place.len() >= field.size());
         let place = place.ok_or_else(|| Error::new(fixup.span, "the field reaches past the end of its section"))?;
         // An explicit relocation is laid over bytes that may already hold an addend.
         let present = if fixup.defer == Defer::Always { field.read(place, self.target.endian()) } else { 0 };

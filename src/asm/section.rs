@@ -8,6 +8,7 @@ use backpatch_base::limits;
 use backpatch_base::source::Span;
 use object::elf::{self, SectionFlags, SectionType};
 
+use super::stream::WINDOW_BYTES;
 use super::{Assembly, Error, FormsId, Result, Strategy};
 use crate::expr::{Expr, SymbolId};
 use crate::reloc::{Formula, Kind};
@@ -52,6 +53,8 @@ pub(super) struct Block {
     pub section: SectionId,
     /// Where its contents begin. That changes when layout joins a section's blocks into the first.
     pub start: Place,
+    /// How many fixed bytes have been streamed to the output, and so come before `bytes`.
+    pub written: u32,
     pub bytes: Vec<u8>,
     pub fragments: Vec<Fragment>,
     pub fixups: Vec<PlacedFixup>,
@@ -136,6 +139,14 @@ impl BlockId {
     }
 }
 
+impl Block {
+    /// How many fixed bytes it has.
+    #[inline]
+    pub fn len(&self) -> u32 {
+        self.written + self.bytes.len() as u32
+    }
+}
+
 impl Padding {
     pub const ZERO: Self = Self::Value { value: 0, size: 1 };
 }
@@ -184,6 +195,11 @@ impl Section {
         self.flags.0 & flag.0 != 0
     }
 
+    /// Whether it has contents that a loader puts in memory.
+    pub fn is_stored_in_memory(&self) -> bool {
+        self.has(elf::SHF_ALLOC) && self.kind != elf::SHT_NOBITS
+    }
+
     pub(super) fn first_block(&self) -> BlockId {
         self.blocks[0].1
     }
@@ -222,7 +238,14 @@ impl Assembly {
         let at = blocks.binary_search_by_key(&number, |entry| entry.0).unwrap_or_else(|at| {
             let block = BlockId(self.blocks.len() as u32);
             let start = Place { block, fragment: 0, offset: 0 };
-            self.blocks.push(Block { section, start, bytes: Vec::new(), fragments: Vec::new(), fixups: Vec::new() });
+            self.blocks.push(Block {
+                section,
+                start,
+                written: 0,
+                bytes: Vec::new(),
+                fragments: Vec::new(),
+                fixups: Vec::new(),
+            });
             blocks.insert(at, (number, block));
             at
         });
@@ -250,10 +273,16 @@ impl Assembly {
         Place { block: self.section(section).first_block(), fragment: 0, offset: 0 }
     }
 
+    /// The end of a section whose blocks are joined.
+    pub(super) fn end_of(&self, section: SectionId) -> Place {
+        let body = self.body(section);
+        Place { fragment: body.fragments.len() as u32, offset: body.len(), ..body.start }
+    }
+
     #[inline]
     pub fn here(&self) -> Place {
         let block = self.block();
-        Place { block: self.current, fragment: block.fragments.len() as u32, offset: block.bytes.len() as u32 }
+        Place { block: self.current, fragment: block.fragments.len() as u32, offset: block.len() }
     }
 
     #[inline]
@@ -320,16 +349,19 @@ impl Assembly {
     /// Appends `count` copies of `pattern`.
     pub fn repeat(&mut self, count: Expr, pattern: &[u8], span: Span) -> Result<()> {
         const LARGEST_IN_PLACE: u64 = 4096;
-        if let Some(count) = count.as_constant()
-            && self.repeat_size(count, pattern, self.current_section(), span)? <= LARGEST_IN_PLACE
-        {
-            let bytes = &mut self.block_mut().bytes;
-            match pattern {
-                [] => {}
-                [byte] => bytes.resize(bytes.len() + count as usize, *byte),
-                _ => (0..count).for_each(|_| bytes.extend_from_slice(pattern)),
+        if let Some(count) = count.as_constant() {
+            let size = self.repeat_size(count, pattern, self.current_section(), span)?;
+            if size <= LARGEST_IN_PLACE || self.is_streaming() {
+                self.check_room(size, span)?;
+                let mut left = size as usize;
+                while left > 0 {
+                    let part = left.min(WINDOW_BYTES.next_multiple_of(pattern.len()));
+                    self.block_mut().bytes.extend(pattern.iter().cycle().take(part));
+                    left -= part;
+                    self.drain();
+                }
+                return Ok(());
             }
-            return self.check_room(0, span);
         }
         self.fragment(Shape::Repeat(pattern.into()), &[count], span);
         Ok(())
@@ -343,7 +375,8 @@ impl Assembly {
 
     /// Refuses to let the current block's fixed bytes outgrow the limit by `more`.
     pub fn check_room(&self, more: u64, span: Span) -> Result<()> {
-        let fits = (self.block().bytes.len() as u64).saturating_add(more) <= limits::OUTPUT_BYTES;
+        let fits = (u64::from(self.block().written) + self.block().bytes.len() as u64).saturating_add(more)
+            <= limits::OUTPUT_BYTES;
         if fits { Ok(()) } else { Err(self.too_large(SectionId::TEXT, span)) }
     }
 
@@ -369,7 +402,8 @@ impl Assembly {
             return;
         }
         let max_skip = max_skip.unwrap_or(u32::MAX);
-        match self.known_offset().filter(|_| self.relaxation.strategy == Some(Strategy::OnePass) && log2 <= 12) {
+        let is_one_pass = self.relaxation.strategy == Some(Strategy::OnePass);
+        match (is_one_pass && 1 << log2 <= WINDOW_BYTES).then(|| self.known_offset()).flatten() {
             Some(offset) => {
                 let mut gap = vec![0; alignment_gap(offset, log2, max_skip) as usize];
                 self.pad(&mut gap, padding);
@@ -381,7 +415,14 @@ impl Assembly {
 
     /// Pads with `byte` up to `target`: an offset in the current section, or an address there.
     pub fn org(&mut self, target: Expr, byte: u8, span: Span) {
-        self.fragment(Shape::Org(byte), &[target], span);
+        let gap = self.is_streaming().then(|| self.known_offset()).flatten().and_then(|offset| {
+            self.known_distance(self.here(), target, Defer::Never)
+                .or_else(|| self.known_number(target)?.checked_sub_unsigned(offset))
+        });
+        match gap.filter(|&gap| gap >= 0) {
+            Some(gap) => self.repeat(Expr::constant(gap), &[byte], span).unwrap_or_else(|error| self.report(error)),
+            None => self.fragment(Shape::Org(byte), &[target], span),
+        }
     }
 
     /// The current offset in the section, if nothing before it can change size.
@@ -394,7 +435,7 @@ impl Assembly {
         let operand = self.operands.len() as u32;
         self.operands.extend_from_slice(operands);
         let block = self.block_mut();
-        block.fragments.push(Fragment { offset: block.bytes.len() as u32, operand, span, shape });
+        block.fragments.push(Fragment { offset: block.len(), operand, span, shape });
     }
 
     /// Moves the contents of each section's later blocks to the end of its first.
@@ -403,7 +444,7 @@ impl Assembly {
             let first = section.first_block();
             for (_, later) in section.blocks.drain(1..) {
                 let Ok([head, tail]) = self.blocks.get_disjoint_mut([first.index(), later.index()]) else { continue };
-                let (fragment, offset) = (head.fragments.len() as u32, head.bytes.len() as u32);
+                let (fragment, offset) = (head.fragments.len() as u32, head.len());
                 tail.start = Place { block: first, fragment, offset };
                 head.bytes.append(&mut tail.bytes);
                 head.fragments.extend(tail.fragments.drain(..).map(|it| Fragment { offset: it.offset + offset, ..it }));

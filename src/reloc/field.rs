@@ -140,6 +140,20 @@ impl Field {
         ((bits << spare) as i64 >> spare) << self.shift
     }
 
+    /// Parks `link` in the bare bits of a field whose value is not yet known, if it fits.
+    pub(crate) fn store_link(self, place: &mut [u8], endian: Endian, link: u32) -> bool {
+        self.bare().write(place, endian, link.into()).is_ok() && self.bits > 0
+    }
+
+    /// What [`Field::store_link`] parked.
+    pub(crate) fn link(self, place: &[u8], endian: Endian) -> u32 {
+        self.bare().read(place, endian) as u32
+    }
+
+    fn bare(self) -> Self {
+        Self { shift: 0, dropped: DroppedBits::Ignored, range: Range::Unsigned, ..self }
+    }
+
     #[inline]
     fn mask(self) -> u64 {
         u64::MAX.checked_shr(64 - u32::from(self.bits)).unwrap_or(0)

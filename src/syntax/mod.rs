@@ -6,15 +6,20 @@ mod gnu;
 mod input;
 mod precedence;
 
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use backpatch_base::Target;
 use backpatch_base::diag::Diagnostic;
 use backpatch_base::source::{SourceMap, Span};
+use backpatch_base::text::Bytes;
 
 use crate::asm::{Assembly, Error};
-pub use crate::asm::{Format, Image, Object, Placement, Relaxation, Shortening, Strategy};
+pub use crate::asm::{
+    Change, ChangeKind, Encoding, Format, Image, Object, Pass, Placement, Relaxation, Shortening, StatementBytes,
+    Strategy, Trace,
+};
 
 /// A dialect of assembly language.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,17 +57,19 @@ pub struct Options {
     pub executable_stack: Option<bool>,
     /// Record which bytes each statement produced.
     pub listing: bool,
+    /// Record how the encodings change from pass to pass.
+    pub trace: bool,
     /// GNU as's flags for the machine, such as `-mips32r2`, in order. An unknown one is an error.
     pub machine_flags: Vec<String>,
 }
 
 /// One input file.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Source {
     /// Its name, for messages.
     pub name: String,
     /// Its text.
-    pub text: Vec<u8>,
+    pub text: Bytes,
 }
 
 /// The result of assembling.
@@ -74,6 +81,8 @@ pub struct Assembled {
     pub diagnostics: Vec<Diagnostic>,
     /// The text that was read.
     pub sources: SourceMap,
+    /// The passes, if they were asked for.
+    pub trace: Option<Trace>,
 }
 
 impl Syntax {
@@ -113,8 +122,15 @@ impl Options {
             keep_locals: false,
             executable_stack: None,
             listing: false,
+            trace: false,
             machine_flags: Vec::new(),
         }
+    }
+
+    /// Whether [`assemble_streaming`] can let the output leave memory.
+    pub fn can_stream(&self) -> bool {
+        let is_flat = self.placement != Placement::Relocatable;
+        is_flat && self.relaxation.strategy == Some(Strategy::OnePass) && !self.listing && !self.trace
     }
 
     /// An empty assembly with these settings.
@@ -123,6 +139,9 @@ impl Options {
         assembly.placement = self.placement;
         assembly.relaxation = self.relaxation.clone();
         assembly.statements = self.listing.then(Vec::new);
+        if self.trace {
+            assembly.record_passes();
+        }
         assembly
     }
 }
@@ -138,14 +157,27 @@ impl Options {
 /// assert!(assembled.diagnostics[0].to_string().contains("table.s:2:19"));
 /// ```
 pub fn assemble(name: &str, text: impl Into<Vec<u8>>, options: &Options) -> Assembled {
-    assemble_all(vec![Source { name: name.to_owned(), text: text.into() }], options)
+    assemble_all(vec![Source { name: name.to_owned(), text: Bytes::from(text) }], options)
 }
 
 /// Assembles several files, one after another, into one object.
 pub fn assemble_all(sources: Vec<Source>, options: &Options) -> Assembled {
+    assemble_into(options.assembly(), sources, options)
+}
+
+/// Assembles flat output in one pass, and writes it to `file` as it comes, so that memory does not
+/// grow with it. [`Image::complete`] writes the rest. The file must be readable too.
+pub fn assemble_streaming(sources: Vec<Source>, options: &Options, file: File) -> Assembled {
+    let mut assembly = options.assembly();
+    if options.can_stream() {
+        assembly.stream_to(file);
+    }
+    assemble_into(assembly, sources, options)
+}
+
+fn assemble_into(mut assembly: Assembly, sources: Vec<Source>, options: &Options) -> Assembled {
     let first = Path::new(sources.first().map_or("", |source| &source.name));
     let syntax = options.syntax.unwrap_or_else(|| Syntax::usual_for(first, options.target));
-    let mut assembly = options.assembly();
     let mut texts = Vec::new();
     for Source { name, text } in sources {
         match assembly.sources.add_file(&name, text) {
@@ -157,5 +189,10 @@ pub fn assemble_all(sources: Vec<Source>, options: &Options) -> Assembled {
         Syntax::Gnu => gnu::read(assembly, &texts, options),
     };
     let object = assembly.emit();
-    Assembled { object, diagnostics: assembly.take_diagnostics(), sources: std::mem::take(&mut assembly.sources) }
+    Assembled {
+        object,
+        diagnostics: assembly.take_diagnostics(),
+        trace: assembly.take_trace(),
+        sources: std::mem::take(&mut assembly.sources),
+    }
 }

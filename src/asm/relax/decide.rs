@@ -121,7 +121,7 @@ impl Assembly {
 
     /// The operand's value if this fragment's size were to `change`, and whether that is a guess.
     #[inline]
-    fn predict(&self, site: Site<'_>, operand: u8, measure: Measure, change: i64) -> (Option<i64>, bool) {
+    pub(super) fn predict(&self, site: Site<'_>, operand: u8, measure: Measure, change: i64) -> (Option<i64>, bool) {
         let value = self.read(site, operand, measure);
         let (Some(value), Gauge::Between { from, to, .. }) = (value, self.gauge_of(site, operand)) else {
             return (value, false);

@@ -7,6 +7,7 @@
 mod decide;
 mod pass;
 mod positions;
+mod trace;
 mod worklist;
 
 use std::str::FromStr;
@@ -18,6 +19,7 @@ use super::section::Shape;
 use super::{Assembly, Error, Place, Placement, SectionId, Shortening};
 use decide::{Gauge, Rule};
 use pass::Track;
+pub use trace::{Change, ChangeKind, Encoding, Pass, Trace};
 
 /// How the assembler chooses between an instruction's short and long forms.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,6 +53,7 @@ pub(super) struct Layout {
     gauges: Vec<Gauge>,
     /// A hash of every fragment's size.
     state: u64,
+    recorder: Option<Box<trace::Recorder>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -109,6 +112,10 @@ impl Assembly {
             Some(Strategy::Sticky | Strategy::OnePass) | None => (Rule::Grow, 1),
         };
         self.start_layout(rule == Rule::Shrink);
+        if self.section_ids().any(|id| self.section_size(id) > self.size_limit(id)) {
+            return;
+        }
+        self.begin_trace();
         let mut end = self.settle(rule, self.relaxation.max_passes.map(|most| most.saturating_sub(fixed_passes)));
         if end == End::OutOfPasses && rule != Rule::Shrink {
             self.start_layout(true);
@@ -123,6 +130,8 @@ impl Assembly {
         }
         if end == End::Restless {
             self.report_restless();
+        } else if end == End::Settled {
+            self.record_pass(true);
         }
     }
 
@@ -158,6 +167,7 @@ impl Assembly {
             }
             if changed {
                 self.place_sections();
+                self.record_pass(false);
                 unsettled.extend(&readers);
                 unsettled.sort_unstable();
                 unsettled.dedup();
@@ -205,7 +215,7 @@ impl Assembly {
     }
 
     /// Gives each section of flat output its address. Those without contents go last.
-    fn place_sections(&mut self) {
+    pub(super) fn place_sections(&mut self) {
         let Placement::Flat { origin } = self.placement else { return };
         let mut next = origin;
         for without_contents in [false, true] {
@@ -257,7 +267,7 @@ impl Assembly {
 
     pub fn section_size(&self, section: SectionId) -> u64 {
         let body = self.body(section);
-        self.track(section).positions.before(body.fragments.len()).saturating_add(body.bytes.len() as u64)
+        self.track(section).positions.before(body.fragments.len()).saturating_add(body.len().into())
     }
 
     /// The size of a section's fragment, and for a choice the index of its form.

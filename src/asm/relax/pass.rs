@@ -171,6 +171,12 @@ impl Assembly {
     /// Returns whether the fragment's size changed.
     #[inline]
     fn apply(&mut self, section: SectionId, index: usize, decision: Decision) -> bool {
+        if self.settled(section, index) == (decision.size, decision.form.into()) {
+            return false;
+        }
+        if self.layout.recorder.is_some() {
+            self.note_decision(section, index, decision);
+        }
         let track = &mut self.layout.tracks[section.index()];
         track.forms[index] = decision.form;
         let old = std::mem::replace(&mut track.sizes[index], decision.size);

@@ -142,9 +142,7 @@ impl Parser<'_> {
                 _ => break name,
             }
         };
-        if self.options.listing {
-            self.reader.asm.begin_statement(name.span.to(cursor.span_of_rest()));
-        }
+        self.reader.asm.begin_statement(name.span.to(cursor.span_of_rest()));
         if name.bytes.starts_with(b".") && self.directive(name, cursor, following)? {
             return cursor.expect_end();
         }
