@@ -2,6 +2,7 @@
 //!
 //! This crate does not depend on the toolchain, so the judge shares no logic with what it judges.
 
+pub mod compare;
 pub mod decode;
 pub mod image;
 pub mod run;

@@ -10,3 +10,8 @@ pub fn report<'a>(diagnostics: impl IntoIterator<Item = &'a Diagnostic>) {
         let _ = writeln!(anstream::stderr(), "{}", diagnostic.coloured());
     }
 }
+
+/// Bytes as `eb 05`.
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join(" ")
+}

@@ -2,6 +2,7 @@
 
 mod assemble;
 mod console;
+mod diff;
 mod status;
 
 use std::ffi::OsString;
@@ -22,7 +23,11 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Assemble MIPS or x86 source
+    As,
+    Diff(diff::Arguments),
+}
 
 /// The subcommands that stand in for GNU's tools. They read their own arguments, because their
 /// flags depend on order and because they must start at once.
@@ -49,5 +54,8 @@ fn dispatch(mut arguments: Vec<OsString>) -> Outcome {
     if let Some(tool) = arguments.get(1).and_then(|name| tool_named(name.to_str()?)) {
         return tool(None, arguments.split_off(2));
     }
-    match Cli::parse_from(arguments).command {}
+    match Cli::parse_from(arguments).command {
+        Command::Diff(arguments) => diff::main(&arguments),
+        Command::As => Err(Failure::new("the subcommand must be the first argument")),
+    }
 }

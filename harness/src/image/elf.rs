@@ -69,7 +69,17 @@ fn until_nul(bytes: &[u8]) -> &[u8] {
 }
 
 impl<'a> File<'a> {
+    /// An executable or a shared object.
     pub fn open(bytes: &'a [u8]) -> Result<Self, ImageError> {
+        let file = Self::any(bytes)?;
+        if matches!(file.header.e_type, header::ET_EXEC | header::ET_DYN) {
+            Ok(file)
+        } else {
+            Err(ImageError::NotLinked)
+        }
+    }
+
+    pub fn any(bytes: &'a [u8]) -> Result<Self, ImageError> {
         if !bytes.starts_with(header::ELFMAG) {
             return Err(ImageError::NotElf);
         }
@@ -87,9 +97,6 @@ impl<'a> File<'a> {
             (header::EM_X86_64, false, true) => return other("x32"),
             (machine, ..) => return other(header::machine_to_str(machine)),
         };
-        if !matches!(header.e_type, header::ET_EXEC | header::ET_DYN) {
-            return Err(ImageError::NotLinked);
-        }
         Ok(Self { bytes, header, context, target })
     }
 

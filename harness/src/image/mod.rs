@@ -95,6 +95,11 @@ pub enum ImageError {
     Damaged(String),
 }
 
+/// The machine that an ELF file of any type is for.
+pub fn target_of(file: &[u8]) -> Result<Target, ImageError> {
+    elf::File::any(file).map(|file| file.target)
+}
+
 impl Permissions {
     /// Read and execute.
     pub const CODE: Self = Self { read: true, write: false, execute: true };

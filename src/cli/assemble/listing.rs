@@ -8,6 +8,8 @@ use backpatch::{Arch, Target};
 use backpatch_base::source::{SourceMap, Span};
 use backpatch_harness::decode::disassemble;
 
+use crate::cli::console::hex;
+
 /// Long data shows only so many rows.
 const MOST_DATA_ROWS: usize = 8;
 const BYTES_IN_A_ROW: usize = 8;
@@ -93,8 +95,4 @@ impl Listing<'_> {
         let address = if bytes.is_empty() { String::new() } else { format!("{address:08x}") };
         writeln!(self.out, "{}", format!("{line:>5} {address:8} {bytes:24} {source}").trim_end())
     }
-}
-
-pub fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join(" ")
 }
