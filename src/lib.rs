@@ -2,6 +2,7 @@
 
 mod asm;
 mod expr;
+mod isa;
 
 pub mod reloc;
 pub mod syntax;

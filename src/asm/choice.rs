@@ -155,6 +155,13 @@ impl Assembly {
         choice
     }
 
+    /// Gives `choice` other forms, with the same measures, for the layout to choose among.
+    pub fn replace_forms(&mut self, choice: ChoiceId, forms: FormsId) {
+        let place = self.joined(choice.0);
+        self.blocks[place.block.index()].fragments[place.fragment as usize].shape =
+            Shape::Choice { forms, pinned: None };
+    }
+
     /// Settles `choice` on the form at `index`.
     pub fn pin(&mut self, choice: ChoiceId, index: u8) {
         let place = self.joined(choice.0);

@@ -14,6 +14,7 @@ mod formats;
 mod object;
 mod relax;
 mod relocate;
+mod revise;
 mod section;
 mod stream;
 mod symbol;

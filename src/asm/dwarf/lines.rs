@@ -88,6 +88,13 @@ impl LineTable {
         Ok(sequence.view)
     }
 
+    /// Moves the latest rows, which describe an instruction that was to start at `from`.
+    pub fn follow(&mut self, section: SectionId, from: Place, to: Place) {
+        if let Some(&index) = self.sequence_of.get(&section) {
+            self.sequences[index].rows.iter_mut().rev().take_while(|row| row.0 == from).for_each(|row| row.0 = to);
+        }
+    }
+
     /// Adds a row for the assembly source itself: the line of `span`, or of the macro call behind it.
     pub fn add_statement(&mut self, assembly: &mut Assembly, span: Span) -> Result<()> {
         let Some((name, line)) = assembly.sources.file_and_line(assembly.sources.outermost(span)) else {

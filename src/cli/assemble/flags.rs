@@ -134,6 +134,7 @@ impl Invocation {
             "--32" => self.implied_target = Some(Target::I386),
             "--64" => self.implied_target = Some(Target::X86_64),
             "-G" => options.machine_flags.push(format!("-G{}", flag.value()?)),
+            "-march" | "-mabi" | "-mtune" => options.machine_flags.push(format!("{name}={}", flag.value()?)),
             "-h" | "--help" => self.query = Some(Query::Help),
             "--version" => self.query = Some(Query::Version),
             // These change only what GNU as prints, or how it spends memory.

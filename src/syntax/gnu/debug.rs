@@ -60,6 +60,13 @@ impl Parser<'_> {
         Ok(())
     }
 
+    #[inline]
+    pub(super) fn after_instruction(&mut self) {
+        if let Some((from, to)) = self.reader.moved_start.take() {
+            self.lines.table.follow(self.reader.asm.current_section(), from, to);
+        }
+    }
+
     pub(super) fn file(&mut self, cursor: &mut Cursor<'_>) -> Result<()> {
         const MOST_FILES: i64 = 1 << 20;
         if cursor.peek() == Some(b'"') {

@@ -28,9 +28,9 @@ macro_rules! directives {
 
 directives! { |parser, cursor, span, following|
     b".byte" | b".dc.b" => parser.integers(cursor, 1, 1),
-    b".short" | b".hword" | b".dc" | b".dc.w" => parser.integers(cursor, 2, 2),
+    b".short" | b".hword" | b".half" | b".dc" | b".dc.w" => parser.integers(cursor, 2, 2),
     b".int" | b".long" | b".dc.l" => parser.integers(cursor, 4, 4),
-    b".quad" => parser.integers(cursor, 8, 8),
+    b".quad" | b".dword" => parser.integers(cursor, 8, 8),
     b".word" => parser.integers(cursor, parser.reader.traits.word_bytes, parser.reader.traits.word_bytes),
     b".dc.a" => parser.integers(cursor, parser.options.target.pointer_bytes().max(4), 1),
     b".2byte" => parser.integers(cursor, 2, 1),
@@ -52,7 +52,7 @@ directives! { |parser, cursor, span, following|
     b".ds.l" | b".dcb.l" => parser.space(cursor, 4),
     b".fill" => parser.fill(cursor),
     b".incbin" => parser.incbin(cursor),
-    b".org" => parser.org(cursor),
+    b".org" | b".origin" => parser.org(cursor),
     b".align" | b".balign" => parser.align(cursor, span, false, 1),
     b".balignw" => parser.align(cursor, span, false, 2),
     b".balignl" => parser.align(cursor, span, false, 4),

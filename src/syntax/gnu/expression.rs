@@ -8,7 +8,7 @@ use foldhash::HashMap;
 
 use super::sections::Sections;
 use super::{NAME, Traits, strings};
-use crate::asm::{Assembly, Error, Result};
+use crate::asm::{Assembly, Error, Place, Result};
 use crate::expr::{Expr, Operator, SymbolId};
 use crate::syntax::cursor::{ByteSet, Cursor, Word, parse_digits};
 use crate::syntax::precedence::{Depth, Grammar};
@@ -19,6 +19,10 @@ pub struct Reader {
     pub traits: Traits,
     /// The name after the last `@`, until the target takes it.
     pub suffix: Option<Span>,
+    /// The label that the last `.` stood for, until the target takes it.
+    pub last_dot: Option<SymbolId>,
+    /// Where the last instruction was to start and where it does, if the target moved it.
+    pub moved_start: Option<(Place, Place)>,
     pub(super) sections: Sections,
     /// Symbols from `.eqv`, whose text is read again at each use.
     pub(super) lazy: HashMap<SymbolId, Span>,
@@ -79,6 +83,8 @@ impl Reader {
             asm,
             traits,
             suffix: None,
+            last_dot: None,
+            moved_start: None,
             sections,
             lazy: HashMap::default(),
             numeric_labels: BTreeMap::new(),
@@ -205,7 +211,9 @@ impl Reader {
     #[inline]
     pub fn value_of(&mut self, name: Word<'_>, depth: Depth) -> Result<Expr> {
         if name.bytes == b"." {
-            return Ok(self.asm.label_at(self.asm.here()));
+            let dot = self.asm.label_at(self.asm.here());
+            self.last_dot = dot.base_symbol();
+            return Ok(dot);
         }
         let symbol = self.symbol(name);
         if !self.lazy.is_empty()

@@ -42,6 +42,11 @@ pub trait Machine {
     /// Assembles an instruction. `mnemonic` is empty if the statement starts with no name.
     fn instruction(&mut self, reader: &mut Reader, mnemonic: Word<'_>, cursor: &mut Cursor<'_>) -> Result<()>;
 
+    /// Whether a directive stands for instructions, and so goes to [`Machine::instruction`].
+    fn is_instruction(&self, _directive: &[u8]) -> bool {
+        false
+    }
+
     /// Sees every directive first, in lower case, and returns whether it dealt with it. If it did
     /// not, the cursor is put back.
     fn directive(&mut self, reader: &mut Reader, name: Word<'_>, cursor: &mut Cursor<'_>) -> Result<bool>;

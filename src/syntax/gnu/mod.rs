@@ -143,17 +143,19 @@ impl Parser<'_> {
             }
         };
         self.reader.asm.begin_statement(name.span.to(cursor.span_of_rest()));
-        if name.bytes.starts_with(b".") && self.directive(name, cursor, following)? {
+        let is_directive = name.bytes.starts_with(b".") && !self.machine.is_instruction(name.bytes);
+        if is_directive && self.directive(name, cursor, following)? {
             return cursor.expect_end();
         }
         if let Some(definition) = self.macros.find(name.bytes) {
             return self.expand(&definition, name, cursor);
         }
-        if name.bytes.starts_with(b".") {
+        if is_directive {
             return Err(self.unknown_directive(name));
         }
         self.before_instruction(name.span)?;
         self.machine.instruction(&mut self.reader, name, cursor)?;
+        self.after_instruction();
         cursor.expect_end()
     }
 

@@ -1,0 +1,3 @@
+//! Instruction sets: their tables and encoders.
+
+pub mod mips;
