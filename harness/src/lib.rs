@@ -4,7 +4,14 @@
 
 pub mod compare;
 pub mod decode;
+pub mod golden;
 pub mod image;
+pub mod object;
+pub mod parallel;
+pub mod process;
+pub mod program;
+pub mod report;
 pub mod run;
+pub mod toolchain;
 
 pub use backpatch_base::Target;

@@ -1,0 +1,27 @@
+//! Unified diffs of lines.
+
+use std::time::{Duration, Instant};
+
+use similar::{Algorithm, ChangeTag};
+
+/// The lines that differ, with two of context, after `-`, `+` or a blank. Lines are compared by their
+/// keys, and `show` gives the text of the line at an index on the side that a tag stands for.
+pub fn diff(expected: &[&str], actual: &[&str], show: impl Fn(ChangeTag, usize) -> String) -> Vec<String> {
+    const SHOWN: usize = 120;
+    // Past the deadline the diff is still right, only longer than it need be.
+    let deadline = Some(Instant::now() + Duration::from_secs(5));
+    let operations = similar::capture_diff_slices_deadline(Algorithm::Myers, expected, actual, deadline);
+    let mut lines = Vec::new();
+    for (index, hunk) in similar::group_diff_ops(operations, 2).into_iter().enumerate() {
+        lines.extend((index > 0).then(|| "  ...".to_owned()));
+        for change in hunk.iter().flat_map(|operation| operation.iter_changes(expected, actual)) {
+            if lines.len() >= SHOWN {
+                lines.push("  (more differences follow)".to_owned());
+                return lines;
+            }
+            let index = change.new_index().or(change.old_index()).unwrap_or_default();
+            lines.push(format!("{} {}", change.tag(), show(change.tag(), index)));
+        }
+    }
+    lines
+}
