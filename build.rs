@@ -1,5 +1,15 @@
 //! Generates the tables that are too slow to build at start-up.
 
-fn main() {
-    println!("cargo::rerun-if-changed=build.rs");
+#[path = "build/x86/mod.rs"]
+mod x86;
+
+use std::path::Path;
+use std::{env, fs, io};
+
+fn main() -> io::Result<()> {
+    for input in ["build.rs", "build", "src/isa/x86/form.rs"] {
+        println!("cargo::rerun-if-changed={input}");
+    }
+    let folder = env::var_os("OUT_DIR").expect("cargo sets OUT_DIR");
+    fs::write(Path::new(&folder).join("x86_forms.rs"), x86::index())
 }

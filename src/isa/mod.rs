@@ -1,3 +1,4 @@
 //! Instruction sets: their tables and encoders.
 
 pub mod mips;
+pub mod x86;

@@ -228,7 +228,7 @@ impl Reader {
     }
 
     #[inline]
-    fn take_suffix(&mut self, cursor: &mut Cursor<'_>) -> Result<()> {
+    pub fn take_suffix(&mut self, cursor: &mut Cursor<'_>) -> Result<()> {
         let mut ahead = *cursor;
         if self.traits.suffixes && ahead.eat(b'@') {
             let suffix = required_name(&mut ahead, "a relocation operator")?;

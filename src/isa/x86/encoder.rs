@@ -1,0 +1,299 @@
+//! Appending an instruction: as plain bytes, with fixups, or as a choice among forms.
+
+use backpatch_base::Target;
+use foldhash::HashMap;
+use smallvec::SmallVec;
+
+use super::emit::{Blank, Encoded, Room};
+use super::form::{Addressing, Row, Size, Slot, Traits};
+use super::relocation::{self, Use};
+use super::select::Query;
+use super::{Instruction, Modifier, Operand, Prefixes, Value};
+use crate::asm::{self, Assembly, Defer, Fixup, FormsId, Place, Result};
+use crate::expr::Expr;
+use crate::reloc::{Formula, x86_64};
+
+/// The width of the code that the processor expects.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Mode {
+    Bits16,
+    Bits32,
+    Bits64,
+}
+
+/// Whose habits to follow, where several encodings would do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Dialect {
+    /// GNU as, with messages that put the destination last.
+    Att,
+    /// GNU as under `.intel_syntax`.
+    Intel,
+    Nasm,
+    /// iced-x86, whose caller names the very form.
+    Iced,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Settings {
+    pub mode: Mode,
+    pub dialect: Dialect,
+    /// Whether the stack has 32-bit slots although the code is 16-bit, as under `.code16gcc`.
+    pub wide_stack: bool,
+    /// Whether an immediate or a displacement that depends on labels may take a short form.
+    pub shortens_values: bool,
+    /// Whether to mark the loads from the GOT that a linker may rewrite.
+    pub marks_rewritable: bool,
+    /// Whether a jump to a global symbol must leave another module free to replace it.
+    pub is_shared: bool,
+}
+
+#[derive(Debug)]
+pub struct Encoder {
+    pub settings: Settings,
+    /// The forms of each plain jump so far.
+    jumps: HashMap<Jump, FormsId>,
+}
+
+/// A mnemonic's first row, and all else that the forms of a plain jump depend on.
+type Jump = (u16, Mode, Option<Modifier>);
+
+impl Mode {
+    pub fn of(target: Target) -> Self {
+        match target {
+            Target::X86_64 => Self::Bits64,
+            Target::I8086 => Self::Bits16,
+            _ => Self::Bits32,
+        }
+    }
+
+    #[inline]
+    pub fn address_size(self) -> Size {
+        match self {
+            Self::Bits16 => Size::WORD,
+            Self::Bits32 => Size::DWORD,
+            Self::Bits64 => Size::QWORD,
+        }
+    }
+
+    /// The address size after a `67` prefix.
+    pub fn other_address_size(self) -> Size {
+        if self == Self::Bits32 { Size::WORD } else { Size::DWORD }
+    }
+}
+
+impl Dialect {
+    #[inline]
+    pub fn is_gnu(self) -> bool {
+        matches!(self, Self::Att | Self::Intel)
+    }
+}
+
+impl Settings {
+    /// What `dialect`'s own assembler does by default.
+    pub fn new(mode: Mode, dialect: Dialect) -> Self {
+        let is_nasm = dialect == Dialect::Nasm;
+        Self {
+            mode,
+            dialect,
+            wide_stack: false,
+            shortens_values: is_nasm,
+            marks_rewritable: !is_nasm,
+            is_shared: false,
+        }
+    }
+
+    /// What a form must have to be of any use.
+    #[inline]
+    pub(super) fn traits(self) -> Traits {
+        let in_mode = if self.mode == Mode::Bits64 { Traits::IN_64 } else { Traits::IN_32 };
+        in_mode | Traits::GNU.when(self.dialect.is_gnu()) | Traits::NASM.when(self.dialect == Dialect::Nasm)
+    }
+}
+
+impl Encoder {
+    pub fn new(settings: Settings) -> Self {
+        Self { settings, jumps: HashMap::default() }
+    }
+
+    /// Appends `instruction` to the current block.
+    #[inline]
+    pub fn append(&mut self, assembly: &mut Assembly, instruction: &mut Instruction) -> Result<()> {
+        if let Some(predicate) = instruction.mnemonic.predicate {
+            instruction.push(Operand::Immediate(Value::plain(Expr::constant(predicate.into()))))?;
+        }
+        let jump = self.plain_jump(instruction);
+        if let Some((key, target)) = jump
+            && let Some(&forms) = self.jumps.get(&key)
+        {
+            assembly.choose(forms, &[target], instruction.span);
+            return Ok(());
+        }
+        let is_known = self.settle_values(assembly, instruction);
+        let query = Query::new(instruction, self.settings);
+        query.check_registers(assembly)?;
+        let row = query.best().map_err(|why| query.explain(why, assembly))?;
+        if instruction.prefixes.lock
+            || instruction.mask.is_some()
+            || instruction.zeroing
+            || row.signature().traits.has(Traits::DISTINCT)
+        {
+            query.check_combination(row, assembly)?;
+        }
+        let is_branch = matches!(row.signature().slots[0], Slot::Relative(_));
+        if (is_branch || !is_known && self.settings.shortens_values)
+            && let Some(forms) = query.forms(row, assembly)?
+        {
+            let forms = assembly.forms(forms);
+            self.jumps.extend(jump.filter(|_| is_branch).map(|(key, _)| (key, forms)));
+            let values: SmallVec<[_; 2]> = query.open_values().map(|(_, value)| value.expr).collect();
+            assembly.choose(forms, &values, instruction.span);
+            return Ok(());
+        }
+        query.append(row, assembly)
+    }
+
+    /// For what may be a jump with nothing unusual about it: its key in the cache, and its target.
+    #[inline]
+    fn plain_jump(&self, instruction: &Instruction) -> Option<(Jump, Expr)> {
+        let [Operand::Immediate(Value { expr, modifier, width: None })] = *instruction.operands() else { return None };
+        let is_plain = instruction.size.is_none()
+            && instruction.prefixes == Prefixes::default()
+            && (instruction.mask, instruction.zeroing, instruction.rounding) == (None, false, None)
+            && (instruction.preference, instruction.is_far) == (None, false);
+        is_plain.then_some(((instruction.mnemonic.first_row, self.settings.mode, modifier), expr))
+    }
+
+    /// Replaces each value by its number if that is known already, and returns whether all are.
+    #[inline]
+    fn settle_values(&self, assembly: &mut Assembly, instruction: &mut Instruction) -> bool {
+        let (mut is_known, span) = (true, instruction.span);
+        for value in instruction.operands_mut().iter_mut().filter_map(Operand::value_mut) {
+            match value.modifier {
+                None if value.expr.as_constant().is_some() => {}
+                None => match assembly.known_number(value.expr) {
+                    Some(number) => value.expr = Expr::constant(number),
+                    None => is_known = false,
+                },
+                Some(Modifier::TlsCall) => {
+                    let kind = relocation::descriptor_call(assembly.target);
+                    assembly.fixup(assembly.here(), Fixup { kind, value: value.expr, defer: Defer::Always, span });
+                    *value = Value::ZERO;
+                }
+                Some(_) => is_known = false,
+            }
+        }
+        is_known
+    }
+}
+
+impl Query<'_> {
+    #[inline]
+    fn check_registers(&self, assembly: &Assembly) -> Result<()> {
+        if self.settings.mode == Mode::Bits64 {
+            return Ok(());
+        }
+        let missing = self.instruction.registers().find(|register| !register.exists_in(self.settings.mode));
+        missing.map_or(Ok(()), |register| Err(self.missing_register(register, assembly)))
+    }
+
+    #[inline]
+    fn append(&self, row: &Row, assembly: &mut Assembly) -> Result<()> {
+        let mut encoded = Encoded::default();
+        self.emit(row, self.least_room(), &mut encoded)?;
+        let start = assembly.here();
+        for blank in &encoded.blanks {
+            let value = self.value(blank.operand);
+            let slot = self.slot(blank, &encoded, assembly.target)?;
+            let fixup = Fixup {
+                kind: slot.kind,
+                value: value.expr.plus(slot.addend.into()),
+                defer: slot.defer,
+                span: self.instruction.span,
+            };
+            assembly.fixup(Place { offset: start.offset + u32::from(blank.offset), ..start }, fixup);
+        }
+        assembly.bytes(encoded.bytes());
+        Ok(())
+    }
+
+    /// The room for a displacement whose value must fit, whatever it turns out to be. In NASM,
+    /// `[byte ...]` is an order; GNU's `{disp8}` is only a wish.
+    #[inline]
+    pub(super) fn least_room(&self) -> Room {
+        let is_byte = |operand: &Operand| {
+            operand.memory().is_some_and(|memory| {
+                memory.displacement.width == Some(Size::BYTE)
+                    && self.address(memory, Addressing::Any).is_ok_and(|it| it.can_shrink())
+            })
+        };
+        if !self.settings.dialect.is_gnu() && self.instruction.operands().iter().any(is_byte) {
+            Room::Byte
+        } else {
+            Room::Full
+        }
+    }
+
+    #[inline]
+    pub(super) fn value(&self, operand: u8) -> &Value {
+        match &self.instruction.operands()[usize::from(operand)] {
+            Operand::Memory(memory) => &memory.displacement,
+            Operand::Immediate(value) => value,
+            Operand::Register(_) => &Value::ZERO,
+        }
+    }
+
+    /// The values that only the layout or the linker can settle, each with its operand's number.
+    pub(super) fn open_values(&self) -> impl Iterator<Item = (u8, &Value)> {
+        let is_target = self.instruction.operands().len() == 1 && self.instruction.mnemonic.is_branch();
+        let values = (0..self.instruction.operands().len() as u8).map(|at| (at, self.value(at)));
+        values.filter(move |(_, value)| is_target || value.number().is_none())
+    }
+
+    /// How to fill `blank`.
+    #[inline]
+    pub(super) fn slot(&self, blank: &Blank, encoded: &Encoded, target: Target) -> Result<asm::Slot> {
+        let Blank { offset, size, operand, usage } = *blank;
+        let Settings { dialect, mode, marks_rewritable, is_shared, .. } = self.settings;
+        let modifier = self.value(operand).modifier;
+        let is_jump = usage == Use::Branch { is_call: false };
+        let plain_kind =
+            || usage.plain_kind(target, size).ok_or_else(|| self.instruction.error("no relocation fits this field"));
+        let kind = match modifier {
+            None if matches!(usage, Use::Branch { .. })
+                && size == Size::DWORD
+                && mode == Mode::Bits64
+                && target.is_64_bit()
+                && dialect != Dialect::Nasm =>
+            {
+                &x86_64::R_X86_64_PLT32
+            }
+            None => plain_kind()?,
+            Some(Modifier::Plt) if is_jump && size == Size::BYTE => plain_kind()?,
+            Some(modifier) => {
+                match usage.rewritable_kind(modifier, target).filter(|_| marks_rewritable && size == Size::DWORD) {
+                    Some(kind) => kind,
+                    None => modifier.kind(target, size).map_err(|why| self.instruction.error(why))?,
+                }
+            }
+        };
+        let counts_from_field = matches!(
+            kind.formula,
+            Formula::PcRelative | Formula::PltRelative | Formula::SlotFromPc(_) | Formula::GotFromPc
+        );
+        if usage.is_relative() && !counts_from_field {
+            return Err(self.instruction.error(format!("{} cannot count from the instruction pointer", kind.name)));
+        }
+        let addend = match modifier {
+            _ if usage.is_relative() => i32::from(offset) - encoded.bytes().len() as i32,
+            Some(Modifier::GotPc) if dialect.is_gnu() => offset.into(),
+            _ => 0,
+        };
+        let defer = match modifier {
+            None if dialect == Dialect::Nasm => Defer::Never,
+            None if is_jump && !is_shared => Defer::Weak,
+            None | Some(Modifier::Plt) if is_jump && dialect != Dialect::Nasm => Defer::Interposable,
+            _ => Defer::Global,
+        };
+        Ok(asm::Slot { offset, kind, operand, addend, defer })
+    }
+}

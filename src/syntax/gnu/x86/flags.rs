@@ -1,0 +1,45 @@
+//! GNU as's command-line flags for x86.
+
+use backpatch_base::source::Span;
+
+use super::X86;
+use crate::asm::{Error, Result};
+use crate::isa::x86::{Dialect, Nops};
+
+/// The padding for 32-bit code on the processor called `name`.
+pub fn nops_for(name: &[u8]) -> Nops {
+    const WITHOUT_LONG_NOPS: [&str; 11] =
+        ["default", "generic32", "i8086", "i186", "i286", "i386", "i486", "i586", "i686", "pentium", "iamcu"];
+    let name = name.split(|&byte| byte == b'+').next().unwrap_or_default();
+    if name.is_empty() || WITHOUT_LONG_NOPS.iter().any(|old| old.as_bytes() == name) { Nops::Lea32 } else { Nops::Long }
+}
+
+impl X86 {
+    pub(super) fn flag(&mut self, flag: &str) -> Result<()> {
+        let settings = &mut self.encoder.settings;
+        let plain = flag.strip_prefix("--m").map_or_else(|| flag.to_owned(), |rest| format!("-m{rest}"));
+        match plain.split_once('=').unwrap_or((&plain, "")) {
+            ("-mrelax-relocations", value @ ("yes" | "no")) => settings.marks_rewritable = value == "yes",
+            ("-mshared", "") => settings.is_shared = true,
+            ("-msyntax", "att") => settings.dialect = Dialect::Att,
+            ("-msyntax", "intel") => settings.dialect = Dialect::Intel,
+            ("-mnaked-reg", "") => self.has_bare_registers = true,
+            ("-march" | "-mtune", name) if !name.is_empty() => {
+                self.nops = self.nops.and(Some(nops_for(name.as_bytes())))
+            }
+            ("-n", "") => self.nops = None,
+            ("--divide", "") => self.slash_comments = false,
+            // These ask for what happens anyway, or change only GNU as's warnings.
+            ("-mindex-reg" | "-mamd64" | "-O0" | "-q", "")
+            | ("-mmnemonic", "att" | "intel")
+            | ("-msse-check" | "-moperand-check", "none" | "warning")
+            | ("-mx86-used-note" | "-momit-lock-prefix" | "-mfence-as-lock-add" | "-mlfence-after-load", "no")
+            | ("-mavxscalar" | "-mevexlig", "128")
+            | ("-mvexwig" | "-mevexwig" | "-malign-branch-boundary", "0")
+            | ("-mevexrcig", "rne") => {}
+            ("--x32", "") => return Err(Error::new(Span::NONE, "the x32 ABI (`--x32`) is not supported")),
+            _ => return Err(Error::new(Span::NONE, format!("unknown or unsupported flag `{flag}`"))),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,3 @@
+//! x86 in GNU syntax, beside GNU as.
+
+mod compiled;
