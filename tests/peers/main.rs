@@ -1,1 +1,2 @@
 //! Comparisons with other people's tools: `make test-peers`.
+mod x86;
