@@ -58,7 +58,7 @@ fn other_operands(form: &Form) -> Vec<Form> {
         }
         (M::Xchg, &[register, accumulator]) => vec![form.taking(&[accumulator, register])],
         (M::Test, &[Slot::RegisterOrMemory(_), register @ Slot::Register(..)]) => {
-            vec![form.taking(&[register, slots[0]])]
+            vec![form.taking(&[register, Slot::Memory(Addressing::Any)])]
         }
         (M::Imul, &[Slot::Register(class, _), _, factor]) => {
             vec![form.taking(&[Slot::Register(class, Position::RegAndRm), factor])]
