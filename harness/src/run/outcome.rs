@@ -12,7 +12,8 @@ pub struct Outcome {
     /// Why it ended.
     pub stop: Stop,
     /// The instruction that exited or faulted, or that a limit kept from running. After a jump to
-    /// a bad address, that address. It is unknown only if the emulator crashed.
+    /// a bad address, that address. It is unknown if the emulator crashed, and for some MIPS faults
+    /// after more than 256 MiB of input.
     pub pc: Option<u64>,
     /// Standard output, unless a [`Console`](super::Console) took it.
     pub stdout: Vec<u8>,
@@ -30,6 +31,8 @@ pub struct Outcome {
     pub recent: Vec<Executed>,
     /// The numbers of the system calls that were answered with ENOSYS because they are not known.
     pub unknown_syscalls: Vec<u64>,
+    /// The first few files that the program could not open because it had no [`Options::folder`](super::Options::folder).
+    pub hidden_files: Vec<String>,
 }
 
 /// An instruction that ran.
@@ -136,6 +139,20 @@ impl Stop {
             Self::OutputLimit => "output-limit",
             Self::Unsupported(_) => "unsupported",
             Self::EmulatorCrashed => "emulator-crashed",
+        }
+    }
+
+    /// The signal that Linux sends for this fault, by x86's number for it.
+    pub fn signal(&self) -> Option<u8> {
+        match self {
+            Self::ReservedInstruction => Some(4),
+            Self::Breakpoint | Self::Trap => Some(5),
+            Self::Misaligned { .. } => Some(7),
+            Self::Overflow | Self::DivideError | Self::FloatingPoint => Some(8),
+            Self::Unmapped { .. } | Self::Protected { .. } | Self::PrivilegedInstruction | Self::Interrupt(_) => {
+                Some(11)
+            }
+            _ => None,
         }
     }
 

@@ -1,0 +1,352 @@
+//! x86 on Unicorn. Each block is decoded when it first runs, to count its instructions and to find
+//! those that Unicorn would get wrong or allow, which get a hook of their own.
+
+use iced_x86::{
+    Code as Opcode, CpuidFeature, Decoder, DecoderOptions, EncodingKind, Instruction, InstructionInfoFactory, Mnemonic,
+    OpAccess, Register as Operand86,
+};
+use unicorn_engine::{RegisterX86, uc_error};
+
+use super::history::Block;
+use super::trace::Operand;
+use super::{Core, Event, Raised, Reason, engine};
+use crate::Target;
+use crate::run::memory::{Code, Fault, Map, PAGE, page_of};
+use crate::run::{Access, Stop};
+
+const LONGEST_INSTRUCTION: u64 = 15;
+
+/// Why we stand in for an instruction.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Special {
+    /// Unicorn ignores the third operand of AVX instructions.
+    Vector,
+    /// Unicorn runs everything in ring 0.
+    Privileged,
+    Port,
+    Halt,
+    /// Unicorn gives the host's values.
+    Counter,
+    Random,
+    FastSyscall,
+    /// We would go on decoding 16-bit code.
+    ProtectedMode,
+}
+
+/// A block that needs no further look.
+#[derive(Clone, Copy, Default)]
+struct Known {
+    address: u64,
+    size: u32,
+    steps: u32,
+}
+
+/// The number of instructions in a block, and its bytes if they may change.
+type Learnt = (u32, Option<Vec<u8>>);
+
+#[derive(Default)]
+pub struct State {
+    /// Some of `known`, by the low bits of the address.
+    recent: Vec<Known>,
+    known: Map<(u64, u32), Learnt>,
+    marks: Map<u64, Instruction>,
+    hooked: Map<u64, ()>,
+    /// Marks that compiled blocks do not have yet.
+    pub newly_marked: Vec<u64>,
+}
+
+impl State {
+    pub fn new(target: Target, is_small: bool) -> Self {
+        let slots = match target {
+            Target::Mips | Target::Mipsel => 0,
+            _ if is_small => 1 << 8,
+            _ => 1 << 13,
+        };
+        Self { recent: vec![Known::default(); slots], ..Self::default() }
+    }
+
+    pub fn forget_code(&mut self) {
+        self.recent.fill(Known::default());
+        self.known.clear();
+    }
+
+    #[inline]
+    fn slot(&self, address: u64) -> usize {
+        (address ^ address >> 13) as usize & self.recent.len().wrapping_sub(1)
+    }
+}
+
+fn decoder(target: Target, bytes: &[u8], address: u64) -> Decoder<'_> {
+    Decoder::with_ip(target.pointer_bytes() as u32 * 8, bytes, address, DecoderOptions::NONE)
+}
+
+/// Builds the decoder's tables.
+pub fn prepare_decoder(target: Target) {
+    let _ = decoder(target, &[0x90], 0).decode();
+}
+
+impl Core<'_, '_> {
+    pub(super) fn reset_x86(&mut self) {
+        // As after `fninit`, with interrupts on: Unicorn starts with every exception unmasked.
+        self.set_hidden(RegisterX86::FPCW, 0x37f);
+        self.set_hidden(RegisterX86::FPTAG, 0xffff);
+        self.set_hidden(RegisterX86::EFLAGS, 0x202);
+        if self.target != Target::I8086 {
+            self.set_hidden(RegisterX86::MXCSR, 0x1f80);
+        }
+    }
+
+    /// The instructions that start in `block`, with their addresses.
+    pub(super) fn decode_x86(&self, block: Block) -> Vec<(u64, Instruction)> {
+        let bytes = self.memory.peek(block.address, u64::from(block.size) + LONGEST_INSTRUCTION);
+        let instructions = decoder(self.target, &bytes, block.address).into_iter().map(|found| (found.ip(), found));
+        instructions.take_while(|&(address, _)| block.contains(address)).collect()
+    }
+
+    fn x86_at(&self, address: u64) -> Instruction {
+        decoder(self.target, &self.memory.peek(address, LONGEST_INSTRUCTION), address).decode()
+    }
+
+    fn special(&self, instruction: &Instruction) -> Option<Special> {
+        use CpuidFeature::{BMI1, BMI2};
+        match instruction.mnemonic() {
+            Mnemonic::Rdtsc | Mnemonic::Rdtscp => Some(Special::Counter),
+            Mnemonic::Rdrand | Mnemonic::Rdseed => Some(Special::Random),
+            Mnemonic::Sysenter => Some(Special::FastSyscall),
+            Mnemonic::Syscall if self.target != Target::X86_64 => Some(Special::FastSyscall),
+            _ if self.user_mode && instruction.is_privileged() => Some(Special::Privileged),
+            Mnemonic::In | Mnemonic::Out => Some(Special::Port),
+            Mnemonic::Mov | Mnemonic::Lmsw
+                if self.target == Target::I8086
+                    && (instruction.op0_register() == Operand86::CR0 || instruction.mnemonic() == Mnemonic::Lmsw) =>
+            {
+                Some(Special::ProtectedMode)
+            }
+            Mnemonic::Hlt => Some(Special::Halt),
+            _ if instruction.encoding() == EncodingKind::Legacy => None,
+            _ if instruction.encoding() == EncodingKind::D3NOW => None,
+            _ => (!matches!(instruction.cpuid_features(), [BMI1 | BMI2])).then_some(Special::Vector),
+        }
+    }
+
+    #[inline]
+    pub(super) fn enter_x86_block(&mut self, address: u64, size: u32) {
+        match self.x86.recent.get(self.x86.slot(address)) {
+            _ if self.precise => {}
+            Some(&known) if (known.address, known.size) == (address, size) => {
+                self.charge(address, size, known.steps);
+            }
+            _ => self.inspect(Block { address, size }),
+        }
+    }
+
+    #[cold]
+    fn inspect(&mut self, block: Block) {
+        let Block { address, size } = block;
+        let unchanged = |bytes: &Vec<u8>| self.memory.view(address).starts_with(bytes);
+        let known = self.x86.known.get(&(address, size)).filter(|(_, bytes)| bytes.as_ref().is_none_or(unchanged));
+        let (steps, may_change) = match known {
+            Some((steps, bytes)) => (*steps, bytes.is_some()),
+            None => self.learn(block),
+        };
+        if !self.x86.newly_marked.is_empty() {
+            return self.raise(Raised::Before(address, Reason::Recompile));
+        }
+        if !may_change {
+            let slot = self.x86.slot(address);
+            self.x86.recent[slot] = Known { address, size, steps };
+        }
+        self.charge(address, size, steps);
+    }
+
+    fn learn(&mut self, block: Block) -> (u32, bool) {
+        let instructions = self.decode_x86(block);
+        for &(address, instruction) in &instructions {
+            if self.special(&instruction).is_none() {
+                self.x86.marks.remove(&address);
+                continue;
+            }
+            self.x86.marks.insert(address, instruction);
+            if self.x86.hooked.insert(address, ()).is_none() {
+                self.mark(Some(address..address + 1));
+                self.x86.newly_marked.push(address);
+            }
+        }
+        let may_change =
+            self.memory.code.range(page_of(block.address)..block.end()).any(|page| *page.1 == Code::Rewritten);
+        let bytes = may_change.then(|| self.memory.peek(block.address, block.size.into()));
+        let steps = (instructions.len() as u32).max(1);
+        self.x86.known.insert((block.address, block.size), (steps, bytes));
+        (steps, may_change)
+    }
+
+    pub(super) fn reach_x86_mark(&mut self, address: u64) {
+        if self.x86.marks.contains_key(&address) {
+            self.raise(Raised::Before(address, Reason::Intercepted));
+        }
+    }
+
+    pub(super) fn enter_x86_instruction(&mut self, address: u64) {
+        let instruction = self.x86_at(address);
+        let size = instruction.len() as u32;
+        if self.raised.is_none() && self.charge(address, size, 1) {
+            self.trace(Block { address, size });
+            if self.special(&instruction).is_some() {
+                self.raise(Raised::Before(address, Reason::Intercepted));
+            }
+        }
+    }
+
+    /// The value of a general register of any width, or the base of a segment.
+    pub fn x86_register(&self, register: Operand86) -> u64 {
+        let segment =
+            [RegisterX86::ES, RegisterX86::CS, RegisterX86::SS, RegisterX86::DS, RegisterX86::FS, RegisterX86::GS];
+        match register {
+            _ if register.is_gpr() => {
+                let is_high_byte = (Operand86::AH..=Operand86::BH).contains(&register);
+                let whole = self.general(register.full_register().number() as u32);
+                whole >> (8 * u32::from(is_high_byte)) & u64::MAX >> (64 - 8 * register.size())
+            }
+            _ if register.is_segment_register() && self.target == Target::I8086 => {
+                self.hidden(segment[register.number()]) * 16
+            }
+            Operand86::FS => self.hidden(RegisterX86::FS_BASE),
+            Operand86::GS => self.hidden(RegisterX86::GS_BASE),
+            _ => 0,
+        }
+    }
+
+    /// Sets a general register of any width, as an instruction would.
+    pub fn set_x86_register(&mut self, register: Operand86, value: u64) {
+        let number = register.full_register().number() as u32;
+        let shift = 8 * u32::from((Operand86::AH..=Operand86::BH).contains(&register));
+        let mask = u64::MAX >> (64 - 8 * register.size()) << shift;
+        let kept = if register.size() < 4 { self.general(number) & !mask } else { 0 };
+        self.set_general(number, kept | value << shift & mask);
+    }
+
+    pub(super) fn x86_operands(&self, address: u64) -> Vec<Operand> {
+        let instruction = self.x86_at(address);
+        let mut factory = InstructionInfoFactory::new();
+        let operands = factory.info(&instruction).used_memory().iter().filter_map(|used| {
+            let access = match used.access() {
+                OpAccess::None | OpAccess::NoMemAccess => return None,
+                OpAccess::Read | OpAccess::CondRead => Access::Read,
+                _ => Access::Write,
+            };
+            let address = used.virtual_address(0, |register, _, _| Some(self.x86_register(register)))?;
+            // A repeated string instruction has no size of its own, and does one element a step.
+            let size =
+                Some(used.memory_size().size()).filter(|&size| size > 0).unwrap_or(instruction.memory_size().size());
+            Some(Operand { access, address, size: size as u64 })
+        });
+        operands.collect()
+    }
+
+    pub(super) fn explain_x86(&mut self, raised: Option<Raised>, status: engine::Result) -> Option<Event> {
+        let (pc, last) = (self.engine_pc(), self.history.back(0));
+        let stop = match raised {
+            Some(Raised::Before(address, _)) => return self.stand_in_x86(address),
+            Some(Raised::Syscall) => {
+                (self.pc, self.next) = (last.end() - 2, last.end());
+                return Some(Event::Syscall);
+            }
+            // An interrupt leaves the PC after its instruction, and a fault leaves it there.
+            Some(Raised::Exception(number)) if pc == last.end() => {
+                let is_long = self.memory.view(pc.wrapping_sub(2)).starts_with(&[0xcd, number as u8]);
+                (self.pc, self.next) = (pc.wrapping_sub(1 + u64::from(is_long)), pc);
+                return Some(Event::Interrupt(number as u8));
+            }
+            Some(Raised::Exception(number)) => {
+                self.settle_at(pc);
+                match number {
+                    0 => Stop::DivideError,
+                    // Unicorn never delivered the first, so it takes this one for a double fault.
+                    8 => Stop::Unsupported("going on after a second processor exception".into()),
+                    16 | 19 => Stop::FloatingPoint,
+                    _ => Stop::Interrupt(number as u8),
+                }
+            }
+            Some(Raised::Refused { access: Access::Fetch, page }) => {
+                // Unicorn gives up on a whole block that runs on into a bad page. Run it as far as it goes.
+                let block = Block { address: pc, size: page.saturating_sub(pc).min(2 * PAGE) as u32 };
+                let whole = self
+                    .decode_x86(block)
+                    .into_iter()
+                    .take_while(|(_, found)| !found.is_invalid() && found.next_ip() <= page);
+                self.pc = pc;
+                if let Some((_, last)) = whole.last().filter(|(_, last)| !self.exits.contains(&last.next_ip())) {
+                    self.add_exit(last.next_ip());
+                    return None;
+                }
+                self.bad_access(Fault { access: Access::Fetch, address: pc.max(page) })
+            }
+            Some(Raised::Refused { access, page }) => {
+                self.settle_at(pc);
+                let operands = self.x86_operands(pc).into_iter();
+                let mut touching = operands.filter(|operand| {
+                    page_of(operand.address) == page
+                        || page_of(operand.address.wrapping_add(operand.size).wrapping_sub(1)) == page
+                });
+                self.bad_access(Fault {
+                    access,
+                    address: touching.next().map_or(page, |operand| operand.address.max(page)),
+                })
+            }
+            _ if status == Err(uc_error::INSN_INVALID) => {
+                self.settle_at(pc);
+                match self.x86_at(pc) {
+                    found if found.code() == Opcode::INVALID => Stop::ReservedInstruction,
+                    found if matches!(found.mnemonic(), Mnemonic::Ud0 | Mnemonic::Ud1 | Mnemonic::Ud2) => {
+                        Stop::ReservedInstruction
+                    }
+                    found if found.is_privileged() => Stop::PrivilegedInstruction,
+                    found => Stop::Unsupported(format!("`{:?}`", found.mnemonic()).to_lowercase()),
+                }
+            }
+            _ if self.exits.contains(&pc) => {
+                self.pc = pc;
+                self.bad_access(Fault { access: Access::Fetch, address: pc.next_multiple_of(PAGE) })
+            }
+            _ => {
+                self.pc = pc;
+                Stop::Halted
+            }
+        };
+        Some(Event::Stop(stop))
+    }
+
+    fn stand_in_x86(&mut self, address: u64) -> Option<Event> {
+        const ARITHMETIC_FLAGS: u64 = 0x8d5;
+        self.settle_at(address);
+        let instruction = self.x86_at(address);
+        self.next = address + instruction.len() as u64;
+        let stop = match self.special(&instruction) {
+            Some(Special::Vector) => Stop::Unsupported("AVX".into()),
+            Some(Special::FastSyscall) => Stop::Unsupported("fast system calls in 32-bit code; use `int 0x80`".into()),
+            Some(Special::Privileged) => Stop::PrivilegedInstruction,
+            Some(Special::ProtectedMode) => Stop::Unsupported("leaving real mode".into()),
+            Some(Special::Halt) => Stop::Halted,
+            Some(Special::Port) => return Some(Event::Port(instruction)),
+            special => {
+                if special == Some(Special::Random) {
+                    let value = self.random.u64(..);
+                    self.set_x86_register(instruction.op0_register(), value);
+                    self.set_hidden(RegisterX86::EFLAGS, self.hidden(RegisterX86::EFLAGS) & !ARITHMETIC_FLAGS | 1);
+                } else if special == Some(Special::Counter) {
+                    let count = self.steps();
+                    self.set_x86_register(Operand86::EAX, count);
+                    self.set_x86_register(Operand86::EDX, count >> 32);
+                    if instruction.mnemonic() == Mnemonic::Rdtscp {
+                        self.set_x86_register(Operand86::ECX, 0);
+                    }
+                }
+                // Code that has changed since it was marked just runs.
+                self.x86.marks.extract_if(|&marked, _| special.is_none() && marked == address).for_each(drop);
+                self.pc = if special.is_some() { self.next } else { address };
+                return None;
+            }
+        };
+        Some(Event::Stop(stop))
+    }
+}

@@ -1,0 +1,110 @@
+use backpatch_harness::Target::{self, I386, I8086, X86_64};
+use backpatch_harness::image::Image;
+use backpatch_harness::run::Access::{Fetch, Read, Write};
+use backpatch_harness::run::{Machine, Options, Outcome, Stop, execute};
+use rstest::rstest;
+
+use crate::code::{DATA, TEXT, image, register, run_image};
+
+/// `mov $1, %eax; int $0x80`, which exits with `%ebx` on both targets.
+const EXIT: &[u8] = b"\xb8\x01\0\0\0\xcd\x80";
+const INCREMENT: &[u8] = b"\xff\xc3";
+
+fn run(target: Target, parts: &[&[u8]]) -> Outcome {
+    run_image(&image(target, parts.concat()), &Options::default())
+}
+
+#[rstest]
+#[case::ud2(b"\x0f\x0b", Stop::ReservedInstruction)]
+#[case::int3(b"\xcc", Stop::Breakpoint)]
+#[case::other_interrupt(b"\xcd\x21", Stop::Interrupt(0x21))]
+#[case::divide(b"\xf7\xf1", Stop::DivideError)]
+#[case::hlt(b"\xf4", Stop::PrivilegedInstruction)]
+#[case::cli(b"\xfa", Stop::PrivilegedInstruction)]
+#[case::unmapped(b"\x8b\x41\x34", Stop::Unmapped { access: Read, address: 0x34 })]
+#[case::straddling(b"\x8b\x81\xfe\x0f\x01\x10", Stop::Unmapped { access: Read, address: DATA + 0x1000 })]
+#[case::store_to_text(b"\x89\x81\x08\0\x40\0", Stop::Protected { access: Write, address: TEXT + 8 })]
+#[case::avx_128(b"\xc5\xf0\x58\xc2", Stop::Unsupported("AVX".into()))]
+#[case::avx_256(b"\xc5\xf4\x58\xc2", Stop::Unsupported("AVX".into()))]
+#[case::sha(b"\x0f\x38\xc9\xc1", Stop::Unsupported("`sha1msg1`".into()))]
+fn a_fault_has_its_name_and_exact_pc(#[case] code: &[u8], #[case] stop: Stop, #[values(I386, X86_64)] target: Target) {
+    let outcome = run(target, &[INCREMENT, INCREMENT, code, INCREMENT, EXIT]);
+    assert_eq!((&outcome.stop, outcome.pc, outcome.steps), (&stop, Some(TEXT + 4), 3));
+    assert_eq!(outcome.registers.iter().nth(3).unwrap().1, 2);
+}
+
+#[test]
+fn avx_that_is_never_reached_is_no_obstacle() {
+    assert_eq!(run(X86_64, &[b"\xeb\x04\xc5\xf0\x58\xc2", EXIT]).stop, Stop::Exited(0));
+}
+
+#[test]
+fn code_runs_right_up_to_an_unmapped_page() {
+    let outcome = run(X86_64, &[&INCREMENT.repeat(2048)]);
+    assert_eq!(
+        (&outcome.stop, register(&outcome, "rbx")),
+        (&Stop::Unmapped { access: Fetch, address: TEXT + 0x1000 }, 2048)
+    );
+}
+
+#[test]
+fn syscall_counts_instructions_and_clobbers_rcx() {
+    let outcome = run(X86_64, &[b"\xb8\x27\0\0\0\x0f\x05\xbf\x07\0\0\0\xb8\x3c\0\0\0\x0f\x05"]);
+    assert_eq!((&outcome.stop, outcome.pc, outcome.steps), (&Stop::Exited(7), Some(TEXT + 17), 5));
+    assert_eq!(register(&outcome, "rcx"), u128::from(TEXT + 7));
+}
+
+#[rstest]
+fn flags_and_floating_point_start_and_end_as_on_linux(#[values(I386, X86_64)] target: Target) {
+    // fld1; pcmpeqb %xmm1, %xmm1; cmp $1, %ebx
+    let outcome = run(target, &[b"\xd9\xe8\x66\x0f\x74\xc9\x83\xfb\x01", EXIT]);
+    let expected = [0x37f, 0x1f80, 0x3fff_8000_0000_0000_0000, u128::MAX, 0x297];
+    assert_eq!(["fpcw", "mxcsr", "st0", "xmm1", "eflags"].map(|name| register(&outcome, name)), expected);
+}
+
+#[test]
+fn the_counter_and_random_numbers_come_from_the_run_alone() {
+    // nop; rdtsc; mov %eax, %edi; rdrand %rsi
+    let image = image(X86_64, [b"\x90\x0f\x31\x89\xc7\x48\x0f\xc7\xf6", EXIT].concat());
+    let [first, again, other] = [1, 1, 2].map(|seed| run_image(&image, &Options { seed, ..Options::default() }));
+    assert_eq!((register(&first, "rdi"), register(&first, "eflags") & 1), (2, 1));
+    assert_eq!(first, again);
+    assert_ne!(register(&first, "rsi"), register(&other, "rsi"));
+}
+
+#[test]
+fn the_step_limit_is_exact() {
+    let options = Options { max_steps: 3_000_001, ..Options::default() };
+    let outcome = run_image(&image(I386, [INCREMENT, INCREMENT, b"\xeb\xfa"].concat()), &options);
+    assert_eq!((&outcome.stop, outcome.pc, register(&outcome, "ebx")), (&Stop::StepLimit, Some(TEXT + 2), 2_000_001));
+}
+
+#[test]
+fn avx_is_found_in_code_that_rewrites_itself() {
+    // call 1f; movl $vaddps, 1f; call 1f; exit; 1: 4 nops; ret
+    let code =
+        [b"\xe8\x16\0\0\0\xc7\x05\x1b\0\x40\0\xc5\xf0\x58\xc2\xe8\x07\0\0\0", EXIT, b"\x90\x90\x90\x90\xc3"].concat();
+    assert_eq!(run_image(&Image::flat(I386, TEXT, code), &Options::default()).stop, Stop::Unsupported("AVX".into()));
+}
+
+#[rstest]
+#[case::long_x87_run(&b"\xd9\xc9\xd8\xc1".repeat(500))]
+#[case::locked_register(b"\xf0\x0f\xab\xc0")]
+fn code_that_kills_unicorn_costs_one_result(#[case] code: &[u8]) {
+    let outcome = execute(&image(I386, [code, EXIT].concat()), &Options::default()).unwrap();
+    assert_eq!((outcome.stop, outcome.pc), (Stop::EmulatorCrashed, None));
+    assert_eq!(run(I386, &[INCREMENT, EXIT]).stop, Stop::Exited(1));
+}
+
+#[rstest]
+#[case::boot_sector(0x7c00, b"\xb8\x41\x0e\xcd\x10\xeb\xfe", "A", Stop::Halted)]
+#[case::screen(0x7c00, b"\xb8\0\xb8\x8e\xc0\x26\xc6\x06\x02\0B\xf4", " B\n", Stop::Halted)]
+#[case::other_segment(0x7c00, b"\xea\x05\0\xc0\x07\xb8\x43\x0e\xcd\x10\xcd\x10\xf4", "CC", Stop::Halted)]
+#[case::serial_port(0x7c00, b"\xba\xf8\x03\xb0D\xee\xfa\xf4", "D", Stop::Halted)]
+#[case::com_file(0x100, b"\xba\x0c\x01\xb4\x09\xcd\x21\xb8\x03\x4c\xcd\x21hi$", "hi", Stop::Exited(3))]
+#[case::com_file_that_returns(0x100, b"\xb4\x01\xcd\x21\x88\xc2\xb4\x02\xcd\x21\xc3", "k", Stop::Exited(0))]
+fn sixteen_bit_programs_print(#[case] address: u64, #[case] code: &[u8], #[case] text: &str, #[case] stop: Stop) {
+    let options = Options { machine: Machine::Bare, stdin: b"k".to_vec(), ..Options::default() };
+    let outcome = run_image(&Image::flat(I8086, address, code.to_vec()), &options);
+    assert_eq!((outcome.stop, &outcome.stdout[..]), (stop, text.as_bytes()));
+}
