@@ -1,11 +1,11 @@
-//! Writes an [`Object`] as a relocatable ELF file.
+//! Writes an [`Object`] as an ELF file: relocatable, or an executable if it is a whole program.
 
 use std::borrow::Cow;
 use std::io::{self, Write};
 
 use backpatch_base::{Endian, Target};
 use foldhash::HashMap;
-use object::write::elf::{Encoder, FileHeader, FileHeaderLayout, Rel, SectionHeader, Sym};
+use object::write::elf::{Encoder, FileHeader, FileHeaderLayout, ProgramHeader, Rel, SectionHeader, Sym};
 use object::{Endianness, elf};
 
 use super::Object;
@@ -33,6 +33,20 @@ fn push_name(table: &mut Vec<u8>, parts: &[&[u8]]) -> u32 {
     start
 }
 
+fn segment((header, bytes): &(SectionHeader, Cow<'_, [u8]>)) -> ProgramHeader {
+    let is_code = header.sh_flags.0 & elf::SHF_EXECINSTR.0 != 0;
+    ProgramHeader {
+        p_type: elf::PT_LOAD,
+        p_flags: elf::PF_R | if is_code { elf::PF_X } else { elf::PF_W },
+        p_offset: header.sh_offset,
+        p_vaddr: header.sh_addr,
+        p_paddr: header.sh_addr,
+        p_filesz: bytes.len() as u64,
+        p_memsz: header.sh_size,
+        p_align: 1,
+    }
+}
+
 impl Object {
     /// The object as an ELF file.
     pub fn elf(&self) -> Vec<u8> {
@@ -47,15 +61,19 @@ impl Object {
         const WIDEST_FILE_ALIGNMENT: u64 = 16;
         let encoder = self.encoder();
         let Sections { mut all, .. } = self.file_sections();
-        let mut end = encoder.file_header_size();
+        let is_loaded = |header: &SectionHeader| {
+            self.entry.is_some() && header.sh_flags.0 & elf::SHF_ALLOC.0 != 0 && header.sh_size > 0
+        };
+        let segment_num = all.iter().filter(|(header, _)| is_loaded(header)).count() as u32;
+        let mut end = encoder.file_header_size() + u64::from(segment_num) * encoder.program_header_size();
         for (header, bytes) in &mut all {
             header.sh_offset = end.next_multiple_of(header.sh_addralign.clamp(1, WIDEST_FILE_ALIGNMENT));
             end = header.sh_offset + bytes.len() as u64;
         }
         let last = all.len() as u32;
         let layout = FileHeaderLayout {
-            e_phoff: 0,
-            segment_num: 0,
+            e_phoff: if segment_num > 0 { encoder.file_header_size() } else { 0 },
+            segment_num,
             e_shoff: end.next_multiple_of(8),
             section_num: last + 1,
             shstrtab_index: last,
@@ -63,8 +81,11 @@ impl Object {
         let (mut head, mut tail) = (Vec::new(), vec![0; (layout.e_shoff - end) as usize]);
         encoder.file_header(&mut head, &self.file_header(), &layout).map_err(io::Error::other)?;
         encoder.null_section_header(&mut tail, &layout);
+        let mut segments: Vec<_> = all.iter().filter(|(header, _)| is_loaded(header)).map(segment).collect();
+        segments.sort_by_key(|segment| segment.p_vaddr);
+        segments.iter().for_each(|segment| encoder.program_header(&mut head, segment));
         out.write_all(&head)?;
-        let mut written = encoder.file_header_size();
+        let mut written = head.len() as u64;
         for (header, bytes) in &all {
             out.write_all(&[0; WIDEST_FILE_ALIGNMENT as usize][..(header.sh_offset - written) as usize])?;
             out.write_all(bytes)?;
@@ -95,9 +116,9 @@ impl Object {
         FileHeader {
             os_abi: if uses_gnu { elf::ELFOSABI_GNU } else { elf::ELFOSABI_NONE },
             abi_version: 0,
-            e_type: elf::ET_REL,
+            e_type: if self.entry.is_some() { elf::ET_EXEC } else { elf::ET_REL },
             e_machine: self.machine(),
-            e_entry: 0,
+            e_entry: self.entry.unwrap_or(0),
             e_flags: elf::FileFlags(self.file_flags),
         }
     }
@@ -132,10 +153,14 @@ impl Object {
             let header = SectionHeader {
                 sh_type: section.header.kind,
                 sh_flags: section.header.flags | in_group,
+                sh_addr: section.address,
                 sh_size: section.size,
                 sh_link: section.linked_to.map_or(0, |other| numbers[other.index()]),
                 sh_addralign: section.header.alignment,
-                sh_entsize: section.header.entry_size,
+                sh_entsize: match section.header.kind {
+                    elf::SHT_INIT_ARRAY | elf::SHT_FINI_ARRAY | elf::SHT_PREINIT_ARRAY => encoder.address_size(),
+                    _ => section.header.entry_size,
+                },
                 ..SectionHeader::default()
             };
             file.push(&[&section.header.name], header, &section.bytes);
@@ -182,7 +207,10 @@ impl Object {
                 Home::Section(section) => (Some(numbers[section.index()]), elf::SHN_UNDEF),
             };
             let st_name = if symbol.name.is_empty() { 0 } else { push_name(&mut names, &[&symbol.name]) };
-            let (st_info, st_other, st_value, st_size) = (symbol.info, symbol.other, symbol.value, symbol.size);
+            let base =
+                if let Home::Section(section) = symbol.home { self.sections[section.index()].address } else { 0 };
+            let (st_info, st_other, st_value, st_size) =
+                (symbol.info, symbol.other, base.wrapping_add(symbol.value), symbol.size);
             let entry = Sym { section, st_name, st_info, st_other, st_shndx, st_value, st_size };
             wide_numbers.push(encoder.symbol(&mut table, &entry));
         }

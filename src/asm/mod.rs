@@ -59,6 +59,8 @@ pub struct Assembly {
     pub undefined_is_external: bool,
     /// ELF's `e_flags`.
     pub file_flags: u32,
+    /// Where a whole program starts. With this, flat output is an executable in ELF too.
+    pub entry: Option<Expr>,
     /// The names for `STT_FILE` symbols.
     pub file_names: Vec<Vec<u8>>,
     pub sources: SourceMap,
@@ -87,6 +89,7 @@ impl Assembly {
             relaxation: Relaxation::default(),
             undefined_is_external: true,
             file_flags: 0,
+            entry: None,
             file_names: Vec::new(),
             sources: SourceMap::default(),
             symbols: Symbols::default(),

@@ -32,7 +32,7 @@ impl Assembly {
         let value = self.evaluate(fixup.value, Stage::LaidOut).map_err(|why| self.explain(why, fixup.span))?;
         let (kind, value) = self.without_subtraction(contents.section, offset, fixup, value)?;
         let (field, number) = match self.resolve(contents.section, offset, kind, fixup, value)? {
-            Some(number) => (kind.field, number),
+            Some(number) => (kind.field.for_number(), number),
             None => {
                 let relocation = self.relocation(offset, kind, fixup, value)?;
                 contents.relocations.push(relocation);

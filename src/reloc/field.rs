@@ -88,6 +88,13 @@ impl Field {
         Self { shift: 16, dropped: DroppedBits::Carry, ..self }
     }
 
+    /// The field for a plain number. An address must survive zero extension, but a number in
+    /// whole bytes may be negative too.
+    #[inline]
+    pub(crate) fn for_number(self) -> Self {
+        if self == Self::bytes(self.size, Range::Unsigned) { Self { range: Range::Either, ..self } } else { self }
+    }
+
     /// The size of the word that holds the field, in bytes.
     #[inline]
     pub const fn size(self) -> usize {

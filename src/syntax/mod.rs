@@ -5,15 +5,16 @@ mod float;
 mod gnu;
 mod input;
 mod precedence;
+mod teaching;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use backpatch_base::Target;
 use backpatch_base::diag::Diagnostic;
 use backpatch_base::source::{SourceMap, Span};
 use backpatch_base::text::Bytes;
+use backpatch_base::{Arch, Target};
 
 use crate::asm::{Assembly, Error};
 pub use crate::asm::{
@@ -26,6 +27,10 @@ pub use crate::asm::{
 pub enum Syntax {
     /// That of GNU as.
     Gnu,
+    /// That of the MARS simulator, for MIPS.
+    Mars,
+    /// That of the SPIM simulator, for MIPS.
+    Spim,
 }
 
 /// How to assemble.
@@ -86,11 +91,20 @@ pub struct Assembled {
 }
 
 impl Syntax {
-    const NAMES: &[(&str, Self)] = &[("gnu", Self::Gnu)];
+    const NAMES: &[(&str, Self)] = &[("gnu", Self::Gnu), ("mars", Self::Mars), ("spim", Self::Spim)];
 
     /// The dialect that a file of this name is usually in.
-    pub fn usual_for(_path: &Path, _target: Target) -> Self {
-        Self::Gnu
+    pub fn usual_for(path: &Path, target: Target) -> Self {
+        let extension = path.extension().map(|extension| extension.to_ascii_lowercase()).unwrap_or_default();
+        match (extension.to_str(), target.arch()) {
+            (Some("asm"), Arch::Mips) => Self::Mars,
+            _ => Self::Gnu,
+        }
+    }
+
+    /// Whether it assembles whole programs for a simulator, so that no linker follows.
+    pub fn is_teaching(self) -> bool {
+        matches!(self, Self::Mars | Self::Spim)
     }
 }
 
@@ -187,6 +201,8 @@ fn assemble_into(mut assembly: Assembly, sources: Vec<Source>, options: &Options
     }
     let mut assembly = match syntax {
         Syntax::Gnu => gnu::read(assembly, &texts, options),
+        Syntax::Mars => teaching::read(assembly, &texts, options, teaching::Dialect::Mars),
+        Syntax::Spim => teaching::read(assembly, &texts, options, teaching::Dialect::Spim),
     };
     let object = assembly.emit();
     Assembled {

@@ -1,1 +1,5 @@
 //! The binary, as users call it. These tests need no other toolchain.
+
+mod assemble;
+mod diff;
+mod teaching;

@@ -1,2 +1,4 @@
 //! Comparisons with other people's tools: `make test-peers`.
 mod x86;
+
+mod directives;

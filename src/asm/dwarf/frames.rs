@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use backpatch_base::Arch;
 use backpatch_base::source::Span;
 use foldhash::HashMap;
 use gimli::constants as dw;
@@ -91,8 +92,10 @@ enum Table {
     Debugging,
 }
 
-/// PC-relative, signed, four bytes.
-const CODE_ENCODING: u8 = 0x1b;
+/// How a function's address is stored. MIPS leaves it to the linker to make it PC-relative.
+fn code_encoding(assembly: &Assembly) -> u8 {
+    dw::DW_EH_PE_sdata4.0 | if assembly.target.arch() == Arch::Mips { 0 } else { dw::DW_EH_PE_pcrel.0 }
+}
 
 impl Pointer {
     /// Its size in bytes, if the encoding is one that relocations can express.
@@ -253,7 +256,7 @@ impl Frames {
                 personality.write(assembly, span);
             }
             assembly.bytes(common.lsda_encoding.as_slice());
-            assembly.bytes(&[CODE_ENCODING]);
+            assembly.bytes(&[code_encoding(assembly)]);
         }
         assembly.bytes(common.code);
     }
@@ -269,7 +272,8 @@ impl Frames {
         let length = distance(assembly, frame.start, frame.end);
         if table == Table::Unwinding {
             assembly.number((assembly.here().offset - common.offset).into(), 4);
-            Pointer { encoding: CODE_ENCODING, value: assembly.label_at(frame.start) }.write(assembly, frame.span);
+            Pointer { encoding: code_encoding(assembly), value: assembly.label_at(frame.start) }
+                .write(assembly, frame.span);
             assembly.number(length, 4);
             assembly
                 .unsigned_leb(frame.lsda.and_then(|lsda| Pointer::size(lsda.encoding, assembly)).unwrap_or(0) as u64);

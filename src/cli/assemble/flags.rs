@@ -1,9 +1,9 @@
 //! The assembler's command line: GNU as's flags, and ours.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use backpatch::syntax::{Format, Options, Placement, Shortening};
+use backpatch::syntax::{Format, Options, Placement, Shortening, Syntax};
 use backpatch::{Arch, Target};
 use backpatch_base::text;
 
@@ -178,7 +178,15 @@ impl Invocation {
             }
             (options.target, self.names_target) = (implied, true);
         }
+        if !self.names_target && options.syntax.is_some_and(Syntax::is_teaching) {
+            options.target = Target::Mipsel;
+        }
+        let usual = || Syntax::usual_for(self.inputs.first().map_or(Path::new(""), PathBuf::as_path), options.target);
         if self.format != Format::Elf {
+            // The simulators' segments lie 250 MiB apart, and they too dump one at a time.
+            if options.syntax.unwrap_or_else(usual).is_teaching() && self.format != Format::IntelHex {
+                self.only_section.get_or_insert_with(|| ".text".to_owned());
+            }
             options.placement = Placement::Flat { origin: self.origin.unwrap_or(0) };
         } else if self.origin.is_some() || self.only_section.is_some() {
             return Err(Failure::new("`--origin` and `--section` need a flat `--format`, such as bin"));
@@ -205,7 +213,7 @@ fn address(text: &str) -> Result<u64, Failure> {
 fn expand_response_files(arguments: Vec<OsString>) -> Result<Vec<OsString>, Failure> {
     let mut expanded = Vec::new();
     for argument in arguments {
-        let Some(path) = argument.to_str().and_then(|text| text.strip_prefix('@')).map(std::path::Path::new) else {
+        let Some(path) = argument.to_str().and_then(|text| text.strip_prefix('@')).map(Path::new) else {
             expanded.push(argument);
             continue;
         };

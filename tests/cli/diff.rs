@@ -1,0 +1,58 @@
+//! `backpatch diff`.
+
+use rstest::rstest;
+use testkit::{Finished, Scratch};
+
+fn diff(target: &str, old: &str, new: &str) -> Finished {
+    let scratch = Scratch::new();
+    for (name, source) in [("old", old), ("new", new)] {
+        scratch.write("a.s", source).run(&format!("backpatch as --target {target} a.s -o {name}")).ok();
+    }
+    scratch.run("backpatch diff old new")
+}
+
+fn changed_lines(finished: &Finished) -> Vec<&str> {
+    finished.stdout.lines().filter(|line| line.starts_with(['+', '-'])).collect()
+}
+
+#[rstest]
+#[case("x86_64", "jne done\nnop\n{}ret\ndone: call outside\njmp done\nlater: ret\n", "push %rbx\n", "push %rbx")]
+#[case(
+    "mips",
+    ".set noreorder\nb done\nnop\n{}done: jal outside\nnop\nlater: b done\nnop\n",
+    "or $2, $3, $4\n",
+    "or $v0, $v1, $a0"
+)]
+fn an_insertion_is_one_line_however_much_it_moves(
+    #[case] target: &str,
+    #[case] source: &str,
+    #[case] inserted: &str,
+    #[case] shown: &str,
+) {
+    let finished =
+        diff(target, &source.replace("{}", ""), &source.replace("{}", inserted)).exits(1).says("only followed");
+    let added: Vec<_> = changed_lines(&finished).into_iter().filter(|line| !line.ends_with("nop")).collect();
+    assert!(matches!(added[..], [line] if line.starts_with('+') && line.ends_with(shown)), "{}", finished.stdout);
+}
+
+#[rstest]
+#[case::branch_target("jmp a\nnop\na: nop\nb: ret", "jmp b\nnop\na: nop\nb: ret", "jmp 0x4")]
+#[case::relocation_symbol("call one", "call two", "PLT32 two")]
+#[case::addend(".data\n.quad a + 1", ".data\n.quad a + 2", "a+2]")]
+#[case::binding("a: ret", ".globl a\na: ret", "became global")]
+#[case::data(".data\n.ascii \"abc\"", ".data\n.ascii \"abd\"", "\"d\"")]
+#[case::section(".section .x, \"a\"\n.byte 1", "", "section .x was removed")]
+#[case::empty_section(".bss\n.zero 4", ".bss\n.zero 8", "8 bytes")]
+fn each_kind_of_difference_is_shown(#[case] old: &str, #[case] new: &str, #[case] shown: &str) {
+    diff("x86_64", old, new).exits(1).says(shown);
+    diff("x86_64", new, new).ok().says("no differences");
+}
+
+#[test]
+fn flat_binaries_need_a_target_and_damaged_files_are_refused() {
+    let scratch = Scratch::new();
+    scratch.write("old", [0x90, 0xc3]).write("new", [0x90, 0x50, 0xc3]).write("cut", b"\x7fELF\x02\x01\x01");
+    scratch.run("backpatch diff old new").exits(2).says("--target");
+    assert_eq!(changed_lines(&scratch.run("backpatch diff --target i386 old new").exits(1)).len(), 1);
+    scratch.run("backpatch diff cut cut").exits(2).says("damaged");
+}

@@ -1,0 +1,77 @@
+//! The directive language against GNU as.
+
+use std::path::PathBuf;
+
+use rstest::rstest;
+use testkit::objects::assert_same;
+use testkit::peers::gnu;
+use testkit::{Scratch, Target, workloads};
+
+#[rstest]
+fn the_object_is_that_of_gnu_as(
+    #[files("tests/peers/directives/*.s")] source: PathBuf,
+    #[values(Target::Mips, Target::Mipsel, Target::I386, Target::X86_64)] target: Target,
+) {
+    let scratch = Scratch::new();
+    scratch.write("a.s", std::fs::read(&source).unwrap());
+    scratch.run(&format!("backpatch as --target {target} a.s -o ours.o")).ok();
+    scratch.run(&format!("{} a.s -o theirs.o", gnu(target, "as"))).ok();
+    assert_same(&source.display().to_string(), &scratch.read("ours.o"), &scratch.read("theirs.o"));
+}
+
+/// The rows of the line table with their views, and the location lists, which hold views too. A
+/// sequence's end is left out: ours includes the padding at the end of a MIPS section.
+fn debug_tables(scratch: &Scratch, object: &str) -> Vec<String> {
+    let dump = scratch.run(&format!("readelf -W --debug-dump=decodedline,loc {object}")).ok().stdout;
+    let is_row = |line: &&str| !line.contains(" - ") && [" 0x", "view", "DW_OP"].iter().any(|part| line.contains(part));
+    dump.lines()
+        .filter(is_row)
+        .map(|line| line.rsplit('/').next().unwrap().split_whitespace().collect::<Vec<_>>().join(" "))
+        .collect()
+}
+
+#[rstest]
+fn lines_and_views_are_those_of_gnu_as(#[values(Target::Mips, Target::I386, Target::X86_64)] target: Target) {
+    let (scratch, zlib) = (Scratch::new(), workloads::ZLIB.compile(target, "-O2 -g"));
+    let flags = if target == Target::Mips { "-mips32r2 -mfpxx -KPIC -O2" } else { "" };
+    for source in zlib.assembly.iter().map(|path| path.display()) {
+        scratch.run(&format!("backpatch as --target {target} --gdwarf-5 {flags} {source} -o ours.o")).ok();
+        scratch.run(&format!("{} --gdwarf-5 {flags} {source} -o theirs.o", gnu(target, "as"))).ok();
+        let [ours, theirs] = ["ours.o", "theirs.o"].map(|object| debug_tables(&scratch, object));
+        assert!(!theirs.is_empty());
+        assert_eq!(ours.iter().zip(&theirs).find(|(ours, theirs)| ours != theirs), None, "{source}");
+        assert_eq!(ours.len(), theirs.len(), "{source}");
+    }
+}
+
+#[rstest]
+fn debuggers_find_the_lines_of_c_and_of_assembly(#[values(Target::Mips, Target::X86_64)] target: Target) {
+    let scratch = Scratch::new();
+    scratch.write("main.c", "void helper(void);\n\nint main(void) {\n  helper();\n}\n");
+    scratch.write("helper.S", "#define NAME helper\n.globl NAME\n.type NAME, @function\nNAME:\n\n  nop\n");
+    scratch.link_tool("bin/as").run(&format!("{} -B bin -g main.c helper.S -o program", gnu(target, "gcc"))).ok();
+    let symbols = scratch.run("nm program").ok().stdout;
+    for (function, place) in [("main", "main.c:3"), ("helper", "helper.S:6")] {
+        let address = symbols.lines().find_map(|line| line.strip_suffix(&format!(" T {function}"))).unwrap();
+        scratch.run(&format!("{} -e program {address}", gnu(target, "addr2line"))).ok().says(place);
+        if target == Target::X86_64 {
+            let (file, line) = place.split_once(':').unwrap();
+            scratch
+                .run(&format!("gdb -batch -ex 'info line *0x{address}' program"))
+                .says(&format!("Line {line} of \""))
+                .says(file);
+        }
+    }
+}
+
+#[test]
+fn intel_hex_is_read_back_by_objcopy() {
+    let scratch = Scratch::new();
+    scratch.write("a.s", ".rept 40\n.ascii \"record\"\n.endr\n.data\n.balign 64\n.long .\n");
+    for format in ["ihex", "bin"] {
+        scratch.run(&format!("backpatch as --target i386 --format {format} --origin 0x1ffe7 a.s -o a.{format}")).ok();
+    }
+    scratch.run("objcopy -I ihex -O binary a.ihex back.bin").ok();
+    assert_eq!(scratch.read("back.bin"), scratch.read("a.bin"));
+    scratch.run("objdump -h -b ihex a.ihex").ok().says("0001ffe7");
+}
