@@ -20,8 +20,8 @@ fn changed_lines(finished: &Finished) -> Vec<&str> {
 #[case(
     "mips",
     ".set noreorder\nb done\nnop\n{}done: jal outside\nnop\nlater: b done\nnop\n",
-    "or $2, $3, $4\n",
-    "or $v0, $v1, $a0"
+    "or $31, $0, $0\n",
+    "or $ra, $zero, $zero"
 )]
 fn an_insertion_is_one_line_however_much_it_moves(
     #[case] target: &str,
@@ -36,7 +36,7 @@ fn an_insertion_is_one_line_however_much_it_moves(
 }
 
 #[rstest]
-#[case::branch_target("jmp a\nnop\na: nop\nb: ret", "jmp b\nnop\na: nop\nb: ret", "jmp 0x4")]
+#[case::branch_target("jmp a\nnop\na: nop\nb: ret", "jmp b\nnop\na: nop\nb: ret", "jmp 4")]
 #[case::relocation_symbol("call one", "call two", "PLT32 two")]
 #[case::addend(".data\n.quad a + 1", ".data\n.quad a + 2", "a+2]")]
 #[case::binding("a: ret", ".globl a\na: ret", "became global")]
