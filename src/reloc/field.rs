@@ -101,6 +101,12 @@ impl Field {
         self.size as usize
     }
 
+    /// Whether the field fills its word, as data does.
+    #[inline]
+    pub const fn is_whole_bytes(self) -> bool {
+        self.bits == self.size * 8
+    }
+
     /// The least and greatest values that fit.
     #[inline]
     pub fn allowed(self) -> RangeInclusive<i64> {

@@ -1,0 +1,109 @@
+//! Turns what went wrong into messages that say where, and what to do.
+
+mod lines;
+mod undefined;
+
+use std::borrow::Cow;
+
+use backpatch_base::diag::Diagnostic;
+use backpatch_base::{Arch, limits};
+
+pub use self::lines::Lines;
+pub use self::undefined::warn_of_uses;
+use super::error::show;
+use super::fixups::{Fault, Fixups};
+use super::ids::{GlobalId, ObjectId};
+use super::input::Finder;
+use super::output::{Failure, Link};
+use super::program::{Dropped, Site};
+use crate::reloc::{FieldError, Formula};
+
+/// A symbol's name as its author wrote it.
+pub fn symbol(name: &[u8]) -> Cow<'_, str> {
+    let demangled = || cpp_demangle::Symbol::new(name).ok()?.demangle(&Default::default()).ok();
+    name.starts_with(b"_Z").then(demangled).flatten().map_or_else(|| show(name), Cow::Owned)
+}
+
+pub fn duplicate(lines: &Lines<'_, '_>, (id, second, site): (GlobalId, ObjectId, Site)) -> Diagnostic {
+    let (program, global) = (lines.program, &lines.program.globals.table[id]);
+    let mut error = Diagnostic::error(format!("`{}` is defined twice", symbol(global.name)));
+    for (which, object, site) in [("first", global.definer.unwrap_or(second), global.site), ("again", second, site)] {
+        let Site::In(section, offset) = site else {
+            error = error.help(format!("{which} in {}", program.objects[object].name));
+            continue;
+        };
+        if let Some(location) = lines.locate(section, offset, global.name) {
+            error = error.related(location, format!("defined {which} here"));
+        }
+        error = error.help(format!("{which} at {}", lines.describe(section, offset)));
+    }
+    error
+}
+
+pub fn failures(link: &Link<'_, '_>, finder: &Finder<'_>, failures: &[Failure]) -> Vec<Diagnostic> {
+    let lines = Lines::new(link.job.program, finder.store);
+    let (undefined, others): (Vec<_>, Vec<_>) = failures.iter().partition(|failure| failure.fault == Fault::Undefined);
+    let mut errors = undefined::report(&lines, finder, &undefined);
+    let (overflowing, others): (Vec<_>, Vec<_>) = others.into_iter().partition(|failure| overflows_got(link, failure));
+    if let Some(first) = overflowing.first() {
+        let size = link.layout.sizes[link.job.program.made.got];
+        let error = relocation(link, &lines, first).help(format!("{} references cannot reach the GOT, of {size} bytes, from `_gp`", overflowing.len()));
+        errors.push(error.help("16 bits reach 64 KiB of it, and there is no second GOT: compile with -mxgot"));
+    }
+    errors.extend(others.iter().take(limits::ERRORS).map(|failure| relocation(link, &lines, failure)));
+    errors
+}
+
+fn overflows_got(link: &Link<'_, '_>, failure: &Failure) -> bool {
+    let program = link.job.program;
+    let fixup = Fixups::new(program, &program.sections[failure.section]).get(failure.index);
+    program.target.arch() == Arch::Mips && matches!(failure.fault, Fault::Field(_)) && fixup.is_some_and(|it| it.slot().is_some())
+}
+
+fn signed_hex(value: i64) -> String {
+    format!("{}{:#x}", if value < 0 { "-" } else { "" }, value.unsigned_abs())
+}
+
+fn relocation(link: &Link<'_, '_>, lines: &Lines<'_, '_>, failure: &Failure) -> Diagnostic {
+    let (program, section) = (link.job.program, &link.job.program.sections[failure.section]);
+    let (offset, number) = section.relocations.get(failure.index).map_or((0, 0), |raw| (raw.offset, raw.number));
+    let place = lines.describe(failure.section, offset);
+    let Some(fixup) = Fixups::new(program, section).get(failure.index) else {
+        return Diagnostic::error(match failure.fault {
+            Fault::UnknownKind => format!("{place}: relocation type {number} is not supported in a static {} link", program.target),
+            Fault::NoSuchSymbol => format!("{place}: the object is damaged: a relocation names a symbol that is not there"),
+            _ => format!("{place}: the object is damaged: a relocation lies outside its section"),
+        });
+    };
+    let name = program.name_of(&fixup.referent);
+    let (problem, advice) = match &failure.fault {
+        Fault::Field(FieldError::OutOfRange { value, allowed }) => {
+            let [value, least, most] = [*value, *allowed.start(), *allowed.end()].map(signed_hex);
+            let advice = (fixup.kind.formula == Formula::GpRelative).then_some("small data must lie within 32 KiB of `_gp`: compile with -G0");
+            (format!("is out of range: {value} is not in [{least}, {most}]"), advice)
+        }
+        Fault::Field(FieldError::Misaligned { value, multiple }) => (format!("is misaligned: {} is not a multiple of {multiple}", signed_hex(*value)), None),
+        Fault::OtherRegion { target, place } => {
+            let start = (place + 4) & 0xf000_0000;
+            let problem = format!("is out of range: {target:#x} is not in [{start:#x}, {:#x}], the jump's 256 MiB region", start + 0xfff_fffc);
+            (problem, Some("load the address and use `jalr`, as -mlong-calls does"))
+        }
+        Fault::Discarded => {
+            let why = match fixup.referent.section().and_then(|section| link.selection.dropped[section]) {
+                Some(Dropped::Deleted) => "a DELETE statement removes",
+                Some(Dropped::ByScript) => "the script discards",
+                Some(Dropped::Duplicate(_)) => "another object's copy replaces",
+                _ => "is not linked",
+            };
+            (format!("leads into a section that {why}"), None)
+        }
+        Fault::NoLowHalf => ("has no R_MIPS_LO16 after it".into(), Some("the object is at fault: for a local symbol, the two come as a pair")),
+        Fault::NotThreadLocal => ("needs a thread-local symbol".into(), None),
+        Fault::UnknownSequence => ("is not in a code sequence that the ABI gives for it".into(), None),
+        _ => ("lies outside its record".into(), None),
+    };
+    let mut error = Diagnostic::error(format!("{place}: {} against `{}` {problem}", fixup.kind.name, symbol(name)));
+    error.location = lines.locate(failure.section, offset, name).map(Box::new);
+    error.help.extend(advice.map(String::from));
+    error
+}

@@ -1,0 +1,153 @@
+//! Decodes a section's relocations: each one's kind, what it refers to, and its whole addend.
+
+use std::cell::OnceCell;
+
+use backpatch_base::{Arch, Target};
+use foldhash::HashMap;
+
+use super::input::elf::{Relocation, Section};
+use super::program::{Program, Referent};
+use crate::reloc::{Field, FieldError, Formula, Kind, Range, Slot, mips};
+
+/// A relocation whose kind, symbol and place are valid.
+#[derive(Clone, Copy, Debug)]
+pub struct Fixup {
+    /// Its number among the section's relocations.
+    pub index: usize,
+    pub raw: Relocation,
+    pub kind: &'static Kind,
+    pub referent: Referent,
+}
+
+/// Why a relocation cannot be applied.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Fault {
+    UnknownKind,
+    NoSuchSymbol,
+    OutsideSection,
+    Undefined,
+    Discarded,
+    Field(FieldError),
+    OtherRegion { target: u64, place: u64 },
+    NoLowHalf,
+    NotThreadLocal,
+    UnknownSequence,
+}
+
+pub struct Fixups<'p, 'a> {
+    program: &'p Program<'a>,
+    pub section: &'p Section<'a>,
+    /// For each symbol and kind of low half, the numbers of those relocations.
+    low_halves: OnceCell<HashMap<(u32, u32), Vec<usize>>>,
+}
+
+const UPPER_HALF: Field = Field::in_word(0, 16, Range::Any).upper_half_with_carry();
+const LOWER_HALF: Field = Field::in_word(0, 16, Range::Any);
+
+impl Fixup {
+    #[inline]
+    pub fn is(&self, kind: &'static Kind) -> bool {
+        std::ptr::eq(self.kind, kind)
+    }
+
+    #[inline]
+    pub fn offset(&self) -> usize {
+        self.raw.offset as usize
+    }
+
+    /// The GOT slot that it needs.
+    #[inline]
+    pub fn slot(&self) -> Option<Slot> {
+        match self.kind.formula {
+            Formula::SlotOffset(Slot::PageIfLocal) => Some(if self.referent.is_local() { Slot::Page } else { Slot::Address }),
+            Formula::SlotOffset(slot) | Formula::SlotAddress(slot) | Formula::SlotFromPc(slot) => Some(slot),
+            _ => None,
+        }
+    }
+
+    /// The kind that holds the rest of its addend.
+    #[inline]
+    fn low_half(&self) -> Option<&'static Kind> {
+        if self.is(&mips::R_MIPS_HI16) || (self.is(&mips::R_MIPS_GOT16) && self.referent.is_local()) {
+            Some(&mips::R_MIPS_LO16)
+        } else {
+            self.is(&mips::R_MIPS_PCHI16).then_some(&mips::R_MIPS_PCLO16)
+        }
+    }
+
+    /// The bits in which a REL object keeps its addend.
+    #[inline]
+    pub fn addend_field(&self) -> Field {
+        if self.low_half().is_some() {
+            UPPER_HALF
+        } else if self.is(&mips::R_MIPS_TLS_TPREL_HI16) || self.is(&mips::R_MIPS_TLS_DTPREL_HI16) {
+            LOWER_HALF
+        } else {
+            self.kind.field
+        }
+    }
+}
+
+impl<'p, 'a> Fixups<'p, 'a> {
+    pub fn new(program: &'p Program<'a>, section: &'p Section<'a>) -> Self {
+        Self { program, section, low_halves: OnceCell::new() }
+    }
+
+    #[inline(always)]
+    pub fn decode(&self, index: usize, raw: Relocation) -> Result<Fixup, Fault> {
+        let kind = Kind::by_number(self.program.target, raw.number).ok_or(Fault::UnknownKind)?;
+        if raw.offset.saturating_add(kind.field.size() as u64) > self.section.data.len() as u64 {
+            return Err(Fault::OutsideSection);
+        }
+        let referent = self.program.referent(self.section.object, raw.symbol).ok_or(Fault::NoSuchSymbol)?;
+        Ok(Fixup { index, raw, kind, referent })
+    }
+
+    pub fn get(&self, index: usize) -> Option<Fixup> {
+        self.decode(index, self.section.relocations.get(index)?).ok()
+    }
+
+    #[inline(always)]
+    pub fn addend(&self, fixup: &Fixup) -> Result<i64, Fault> {
+        let (target, place) = (self.program.target, &self.section.data[fixup.offset()..]);
+        if target == Target::X86_64 {
+            return Ok(fixup.raw.addend);
+        }
+        if target.arch() != Arch::Mips {
+            return Ok(fixup.kind.field.read(place, target.endian()));
+        }
+        let addend = fixup.addend_field().read(place, target.endian());
+        match fixup.low_half().map(|kind| self.low_addend(fixup, kind)) {
+            Some(Some(low)) => Ok(addend + low),
+            Some(None) if fixup.is(&mips::R_MIPS_GOT16) => Err(Fault::NoLowHalf),
+            // A compiler may leave a dead `lui` behind when it removes the use.
+            Some(None) => Ok(addend),
+            // A jump counts from its section's start without a sign, so that it spans 256 MiB.
+            None if fixup.kind.formula == Formula::Region && fixup.referent.is_section() => Ok(addend & 0xfff_ffff),
+            None => Ok(addend),
+        }
+    }
+
+    #[inline]
+    fn low_addend(&self, high: &Fixup, kind: &Kind) -> Option<i64> {
+        const USUAL_REACH: usize = 16;
+        let (relocations, key) = (self.section.relocations, (high.raw.symbol, kind.number?));
+        let mut near = (high.index + 1..high.index + USUAL_REACH).map_while(|index| relocations.get(index));
+        let low = near.find(|low| (low.symbol, low.number) == key).or_else(|| self.distant(high.index, key))?;
+        let place = self.section.data.get(low.offset as usize..)?.get(..4)?;
+        Some(LOWER_HALF.read(place, self.program.target.endian()))
+    }
+
+    #[cold]
+    fn distant(&self, after: usize, key: (u32, u32)) -> Option<Relocation> {
+        let all = self.low_halves.get_or_init(|| {
+            let mut all = HashMap::<_, Vec<_>>::default();
+            for (index, relocation) in self.section.relocations.iter().enumerate() {
+                all.entry((relocation.symbol, relocation.number)).or_default().push(index);
+            }
+            all
+        });
+        let candidates = all.get(&key)?;
+        self.section.relocations.get(*candidates.get(candidates.partition_point(|&index| index < after))?)
+    }
+}

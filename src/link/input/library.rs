@@ -1,0 +1,92 @@
+//! Archives as inputs: their members, and the directory of who defines what.
+
+use std::path::Path;
+
+use backpatch_base::Target;
+use object::read::archive::{ArchiveFile, ArchiveMember, ArchiveOffset};
+
+use super::elf::{Elf, FileName, is_elf, without_default_version};
+use super::files::{Store, path_of};
+use crate::link::error::{Fallible, Stop};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Library<'a> {
+    pub path: &'a str,
+    bytes: &'a [u8],
+    archive: ArchiveFile<'a>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Member<'a> {
+    pub name: FileName<'a>,
+    pub bytes: &'a [u8],
+    /// Where its header starts, which tells it from another of the same name.
+    pub offset: u64,
+}
+
+pub fn is_archive(bytes: &[u8]) -> bool {
+    bytes.starts_with(&object::archive::MAGIC) || bytes.starts_with(&object::archive::THIN_MAGIC)
+}
+
+fn damaged(path: &str, error: object::Error) -> Stop {
+    Stop::because(format!("{path} is not an archive, or is damaged or cut short: {error}"))
+}
+
+impl<'a> Library<'a> {
+    pub fn parse(path: &'a str, bytes: &'a [u8]) -> Fallible<Self> {
+        Ok(Self { path, bytes, archive: ArchiveFile::parse(bytes).map_err(|error| damaged(path, error))? })
+    }
+
+    pub fn is_thin(&self) -> bool {
+        self.archive.is_thin()
+    }
+
+    pub fn member_at(&self, offset: u64, store: &'a Store<'_>) -> Fallible<Member<'a>> {
+        self.open(self.archive.member(ArchiveOffset(offset)), store)
+    }
+
+    pub fn members(&self, store: &'a Store<'_>) -> impl Iterator<Item = Fallible<Member<'a>>> {
+        self.archive.members().map(move |member| self.open(member, store))
+    }
+
+    fn open(&self, member: object::Result<ArchiveMember<'a>>, store: &'a Store<'_>) -> Fallible<Member<'a>> {
+        let member = member.map_err(|error| damaged(self.path, error))?;
+        let bytes = if member.is_thin() {
+            let path = Path::new(self.path).with_file_name(path_of(member.name()));
+            store.read(&path).map_err(|error| Stop::unreadable(&path, &error))?
+        } else {
+            member.data(self.bytes).map_err(|error| damaged(self.path, error))?
+        };
+        let offset = member.header().map_or(0, |header| std::ptr::from_ref(header).addr() - self.bytes.as_ptr().addr());
+        Ok(Member { name: FileName { path: self.path, member: Some(member.name()) }, bytes, offset: offset as u64 })
+    }
+
+    /// How many names [`Library::directory`] gives, if the archive has an index.
+    pub fn directory_size(&self) -> usize {
+        self.archive.symbols().ok().flatten().map_or(0, |symbols| symbols.size_hint().0)
+    }
+
+    /// Visits each defined name with the offset of its member. Without an index, every member is read.
+    pub fn directory(&self, store: &'a Store<'_>, mut visit: impl FnMut(&'a [u8], u64)) -> Fallible<()> {
+        if let Some(index) = self.archive.symbols().map_err(|error| damaged(self.path, error))? {
+            for entry in index {
+                let entry = entry.map_err(|error| damaged(self.path, error))?;
+                visit(without_default_version(entry.name()), entry.offset().0);
+            }
+            return Ok(());
+        }
+        for member in self.members(store) {
+            let member = member?;
+            if is_elf(member.bytes) {
+                let symbols = super::parse_object(member.name, member.bytes, store)?.symbols;
+                symbols.definitions().for_each(|symbol| visit(symbols.linking_name(&symbol), member.offset));
+            }
+        }
+        Ok(())
+    }
+
+    /// The target of the first member, if that is an object.
+    pub fn target(&self, store: &'a Store<'_>) -> Option<Target> {
+        Some(Elf::parse(self.members(store).next()?.ok()?.bytes).ok()?.target)
+    }
+}

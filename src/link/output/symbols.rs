@@ -1,0 +1,148 @@
+//! The output's symbol table.
+
+use backpatch_base::Arch;
+use foldhash::HashMap;
+use object::Endianness;
+use object::elf::{self, SymbolInfo, SymbolOther, SymbolSection};
+use object::write::elf::{Encoder, Sym};
+
+use super::Link;
+use crate::link::arch::{mips, mips_abi};
+use crate::link::ids::{GlobalId, OutputId, Table};
+use crate::link::layout::Base;
+use crate::link::options::Locals;
+use crate::link::program::{Object, Site, SymbolId};
+use crate::link::resolve::{Global, Strength};
+
+pub struct SymbolTable {
+    pub entries: Vec<u8>,
+    pub names: Vec<u8>,
+    /// The section numbers, for a file with too many sections for an entry to hold them.
+    pub wide_indices: Option<Vec<u8>>,
+    pub first_global: u32,
+    /// The number of each symbol, if relocations are written too.
+    pub numbers: Option<HashMap<SymbolId, u32>>,
+    count: u32,
+    encoder: Encoder<Endianness>,
+}
+
+/// The number of each output section in the file, if it is there.
+pub type Indices = Table<OutputId, Option<u32>>;
+
+impl SymbolTable {
+    fn add(&mut self, id: Option<SymbolId>, name: &[u8], mut symbol: Sym) {
+        if !name.is_empty() {
+            symbol.st_name = self.names.len() as u32;
+            self.names.extend_from_slice(name);
+            self.names.push(0);
+        }
+        let wide = self.encoder.symbol(&mut self.entries, &symbol);
+        if let Some(indices) = &mut self.wide_indices {
+            indices.extend(object::pod::bytes_of(&object::U32::new(self.encoder.endian(), wide.unwrap_or(0))));
+        }
+        if let (Some(numbers), Some(id)) = (&mut self.numbers, id) {
+            numbers.insert(id, self.count);
+        }
+        self.count += 1;
+    }
+}
+
+fn entry(st_info: SymbolInfo, st_shndx: SymbolSection, st_value: u64) -> Sym {
+    Sym { section: None, st_name: 0, st_info, st_other: SymbolOther(0), st_shndx, st_value, st_size: 0 }
+}
+
+impl Link<'_, '_> {
+    /// If relocations are written, the symbol of the section numbered N is the symbol numbered N.
+    pub(super) fn symbol_table(&self, indices: &Indices, section_count: u32) -> SymbolTable {
+        let (program, encoder) = (self.job.program, self.job.encoder());
+        let most: usize = program.objects.iter().map(|it| it.symbols.first_global as usize).sum::<usize>() + program.globals.table.len();
+        let mut table = SymbolTable {
+            entries: Vec::with_capacity((most + 1) * encoder.sym_size() as usize),
+            names: Vec::with_capacity(most * 32),
+            wide_indices: (section_count >= u32::from(elf::SHN_LORESERVE)).then(Vec::new),
+            first_global: 0,
+            numbers: self.writes_relocations().then(HashMap::default),
+            count: 0,
+            encoder,
+        };
+        table.names.push(0);
+        table.add(None, b"", entry(SymbolInfo(0), elf::SHN_UNDEF, 0));
+        if self.writes_relocations() {
+            let mut addresses = vec![0; section_count as usize];
+            indices.entries().for_each(|(id, index)| index.iter().for_each(|&it| addresses[it as usize] = self.layout.outputs[id].address));
+            for (index, &address) in (0..).zip(&addresses).skip(1) {
+                let symbol = entry(SymbolInfo::new(elf::STB_LOCAL, elf::STT_SECTION), elf::SHN_UNDEF, address);
+                table.add(None, b"", Sym { section: Some(index), ..symbol });
+            }
+        }
+        for (id, object) in program.objects.entries() {
+            self.add_locals(&mut table, indices, object, |index| SymbolId::Local(id, index));
+        }
+        table.first_global = table.count;
+        for (id, global) in program.globals.table.entries() {
+            if let Some(symbol) = self.global_entry(id, global, indices) {
+                table.add(Some(SymbolId::Global(id)), global.name, symbol);
+            }
+        }
+        table
+    }
+
+    fn add_locals(&self, table: &mut SymbolTable, indices: &Indices, object: &Object<'_>, id_of: impl Fn(u32) -> SymbolId) {
+        let locals = if self.writes_relocations() { Locals::All } else { self.job.options.locals };
+        for index in (1..object.symbols.first_global).filter(|_| locals != Locals::None) {
+            let Some(symbol) = object.symbols.get(index).filter(|it| it.info.st_type() != elf::STT_SECTION) else { continue };
+            let (site, name) = (object.site_of(&symbol), object.symbols.name(&symbol));
+            let is_merged = || matches!(site, Site::In(id, _) if self.job.program.sections[id].has(elf::SHF_MERGE));
+            let is_temporary = name.starts_with(b".L") || name.starts_with(b"$L");
+            if is_temporary && (locals == Locals::NotTemporaries || (locals != Locals::All && is_merged())) {
+                continue;
+            }
+            if let Some(placed) = self.placed_entry(site, symbol.info, indices) {
+                table.add(Some(id_of(index)), name, Sym { st_other: symbol.other, st_size: symbol.size, ..placed });
+            }
+        }
+    }
+
+    fn global_entry(&self, id: GlobalId, global: &Global<'_>, indices: &Indices) -> Option<Sym> {
+        let program = self.job.program;
+        let is_weak = if global.is_undefined() { !global.is_wanted || (global.is_nocall && !self.job.options.is_relocatable()) } else { global.strength == Strength::Weak && !global.is_computed };
+        let info = SymbolInfo::new(if is_weak { elf::STB_WEAK } else { elf::STB_GLOBAL }, global.kind);
+        let symbol = match (program.global_referent(id).site, global.strength) {
+            (Site::Undefined, _) if !self.writes_relocations() && !is_weak => return None,
+            (Site::Undefined, _) => entry(info, elf::SHN_UNDEF, 0),
+            (Site::Absolute(align), Strength::Common) => entry(info, if global.is_small_common { SymbolSection(0xff03) } else { elf::SHN_COMMON }, align),
+            (site, _) => self.placed_entry(site, info, indices)?,
+        };
+        // Joined with other code, a position-independent function must say so itself.
+        let loses_flag = program.target.arch() == Arch::Mips
+            && self.job.options.is_relocatable()
+            && global.kind == elf::STT_FUNC
+            && global.definer.is_some_and(|definer| program.objects[definer].flags & !self.abi.flags & mips_abi::PIC != 0);
+        let st_other = SymbolOther(global.other.0 | if loses_flag { mips::PIC_FUNCTION } else { 0 });
+        Some(Sym { st_other, st_size: global.size, ..symbol })
+    }
+
+    #[inline]
+    fn placed_entry(&self, site: Site, info: SymbolInfo, indices: &Indices) -> Option<Sym> {
+        let (output, address) = match site {
+            Site::Undefined => return None,
+            Site::Absolute(value) => (None, value),
+            Site::In(section, offset) => self.job.locate(self.layout, section, offset).map(|(output, address)| (Some(output), address))?,
+            Site::Computed(id) => {
+                let value = self.layout.computed.get(&id)?;
+                (if let Base::Section(output) = value.base { Some(output) } else { None }, value.address(self.layout))
+            }
+        };
+        let value = if info.st_type() == elf::STT_TLS { address.wrapping_sub(self.layout.thread_block) } else { address };
+        // A symbol of an empty section stays relative, to a neighbour.
+        let section = output.and_then(|output| indices[output].or_else(|| self.neighbour(output, indices)));
+        Some(Sym { section, ..entry(info, elf::SHN_ABS, value) })
+    }
+
+    #[cold]
+    fn neighbour(&self, empty: OutputId, indices: &Indices) -> Option<u32> {
+        let address = self.layout.outputs[empty].address;
+        let present = indices.entries().filter(|(id, index)| index.is_some() && self.job.plan.outputs[*id].takes_memory());
+        *present.min_by_key(|(id, _)| address.wrapping_sub(self.layout.outputs[*id].address))?.1
+    }
+}
