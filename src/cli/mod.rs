@@ -3,6 +3,7 @@
 mod assemble;
 mod console;
 mod diff;
+mod run;
 mod status;
 
 use std::ffi::OsString;
@@ -26,6 +27,7 @@ struct Cli {
 enum Command {
     /// Assemble MIPS or x86 source
     As,
+    Run(Box<run::Arguments>),
     Diff(diff::Arguments),
 }
 
@@ -55,6 +57,7 @@ fn dispatch(mut arguments: Vec<OsString>) -> Outcome {
         return tool(None, arguments.split_off(2));
     }
     match Cli::parse_from(arguments).command {
+        Command::Run(arguments) => run::main(&arguments),
         Command::Diff(arguments) => diff::main(&arguments),
         Command::As => Err(Failure::new("the subcommand must be the first argument")),
     }

@@ -13,6 +13,8 @@ pub enum Status {
     Success,
     /// The thing checked is wrong, or the input has errors.
     Wrong,
+    /// The exit code of a program that ran.
+    Code(u8),
 }
 
 /// The command could not do its job.
@@ -26,6 +28,7 @@ impl From<Status> for ExitCode {
         Self::from(match status {
             Status::Success => 0,
             Status::Wrong => 1,
+            Status::Code(code) => code,
         })
     }
 }

@@ -138,6 +138,11 @@ impl Image {
         elf::read(file)
     }
 
+    /// The target of the ELF file, linked or not, that begins with `header`.
+    pub fn target_of(header: &[u8]) -> Result<Target, ImageError> {
+        elf::File::any(header).map(|file| file.target)
+    }
+
     /// The symbol called `name`; a global one if there are several.
     pub fn symbol(&self, name: &str) -> Option<&Symbol> {
         self.symbols.iter().filter(|symbol| symbol.name == name).min_by_key(|symbol| !symbol.global)

@@ -56,6 +56,11 @@ impl Channel {
         Ok(())
     }
 
+    /// Whether the next message has yet to arrive.
+    pub fn is_drained(&self) -> bool {
+        self.socket.buffer().is_empty()
+    }
+
     /// Flushes, and waits for a message.
     pub fn receive<T: DeserializeOwned>(&mut self) -> io::Result<T> {
         self.flush()?;

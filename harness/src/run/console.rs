@@ -20,6 +20,11 @@ pub trait Console {
     /// Takes output.
     fn write(&mut self, stream: Stream, bytes: &[u8]) -> io::Result<()>;
 
+    /// Called when there is nothing more to take for now, so that output can be buffered until then.
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+
     /// Gives more input once [`Options::stdin`](super::Options::stdin) is used up. No bytes mean its end.
     fn read(&mut self) -> io::Result<Vec<u8>> {
         Ok(Vec::new())

@@ -30,6 +30,7 @@ mod bare;
 mod channel;
 mod console;
 mod cpu;
+mod executed;
 mod host;
 mod linux;
 mod memory;
@@ -43,8 +44,9 @@ mod worker;
 use std::io;
 
 pub use console::{Console, Stream};
+pub use executed::Executed;
 pub use options::{Machine, Options, Simulator, Teaching};
-pub use outcome::{Access, Executed, Outcome, Step, Stop};
+pub use outcome::{Access, Outcome, Step, Stop};
 pub use registers::{Register, RegisterClass, Registers};
 
 use crate::image::Image;

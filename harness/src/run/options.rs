@@ -72,8 +72,8 @@ pub enum Simulator {
     /// SPIM 8. The entry is called as `main`, so returning from it exits, and running off the end is a fault.
     Spim,
     /// A course's own machine. It has MARS's stack, heap and system calls, and RAM in the first
-    /// 16 MiB and from 0x10000000. It adds `lis`, a jump without a register in `jalr`'s link
-    /// field links `$ra`, and the words at 0xffff0004 and 0xffff000c read and write a byte.
+    /// 16 MiB and from 0x10000000. It has `lis`, a `jalr` whose link field is 0 links `$ra`,
+    /// and the word at 0xffff0004 reads as -1 at the end of the input.
     /// Returning from the entry and running off the end both exit.
     Course,
 }

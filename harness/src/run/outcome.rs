@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Register, Registers};
+use super::{Executed, Register, Registers};
 
 /// The final state of a run.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -33,15 +33,6 @@ pub struct Outcome {
     pub unknown_syscalls: Vec<u64>,
     /// The first few files that the program could not open because it had no [`Options::folder`](super::Options::folder).
     pub hidden_files: Vec<String>,
-}
-
-/// An instruction that ran.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Executed {
-    /// Its address.
-    pub address: u64,
-    /// Its encoding.
-    pub bytes: Vec<u8>,
 }
 
 /// One line of a trace.

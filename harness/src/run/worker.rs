@@ -38,6 +38,7 @@ pub fn execute(image: &Image, options: &Options, console: &mut dyn Console) -> R
             Report::Output(stream, bytes) => console.write(stream, &bytes).map_err(Error::Console)?,
             Report::Step(step) => console.step(&step).map_err(Error::Console)?,
             Report::WantsInput => {
+                console.flush().map_err(Error::Console)?;
                 if worker.channel.queue(&Bytes::new(&console.read().map_err(Error::Console)?)).is_err() {
                     break;
                 }
@@ -46,6 +47,9 @@ pub fn execute(image: &Image, options: &Options, console: &mut dyn Console) -> R
                 IDLE.set(Some(worker));
                 return result.map_err(Error::Load);
             }
+        }
+        if worker.channel.is_drained() {
+            console.flush().map_err(Error::Console)?;
         }
     }
     Ok(Outcome {
@@ -69,7 +73,7 @@ impl Worker {
         // The decoders build their tables on first use. A child forked while another thread builds
         // one would wait for that thread for ever.
         decode::mips::Word(0).mnemonic();
-        super::cpu::prepare_x86_decoder(Target::X86_64);
+        super::cpu::x86_decoder(Target::X86_64, &[], 0);
         let (ours, theirs) = UnixStream::pair()?;
         // SAFETY: the child takes no lock that another thread could hold, other than the allocator's,
         // which the C library resets. It never returns into the caller's code.

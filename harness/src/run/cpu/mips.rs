@@ -14,6 +14,7 @@ use crate::run::{Access, Stop};
 
 /// Bits of QEMU's `hflags`, which no register shows.
 mod flags {
+    pub const PRIVILEGED: u32 = 0x10;
     pub const MIPS16: u32 = 0x400;
     pub const PENDING_BRANCH: u32 = 0x87_f800;
     pub const THREAD_POINTER_READABLE: u32 = 0x20_0000;
@@ -125,7 +126,7 @@ impl Core<'_, '_> {
     pub(super) fn reset_mips(&mut self, wide_float_registers: bool) {
         const FPU_USABLE: u64 = 1 << 29;
         const WIDE_FLOAT_REGISTERS: u64 = 1 << 26;
-        const USER_MODE: u64 = 0x10;
+        const ERROR_LEVEL: u64 = 4;
         // Setting the PC's low bit sets one flag and changes nothing else.
         self.set_hidden(RegisterMIPS::PC, 1);
         let mut odd = self.engine.save();
@@ -134,9 +135,11 @@ impl Core<'_, '_> {
         let index = odd.words().iter().zip(even.words()).position(|(odd, even)| odd ^ *even == flags::MIPS16);
         self.mips.flags = index.map(|index| (even, index));
         if self.user_mode {
-            let status = FPU_USABLE | USER_MODE | if wide_float_registers { WIDE_FLOAT_REGISTERS } else { 0 };
+            // `ll` asks the real MMU for its address, which has an answer only at the error level.
+            // That level is a kernel mode, so the privilege is taken away through the flags.
+            let status = FPU_USABLE | ERROR_LEVEL | if wide_float_registers { WIDE_FLOAT_REGISTERS } else { 0 };
             self.set_hidden(RegisterMIPS::CP0_STATUS, status);
-            self.change_flags(|bits| bits | flags::THREAD_POINTER_READABLE);
+            self.change_flags(|bits| bits & !flags::PRIVILEGED | flags::THREAD_POINTER_READABLE);
         }
     }
 

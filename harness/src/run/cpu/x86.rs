@@ -9,7 +9,7 @@ use unicorn_engine::{RegisterX86, uc_error};
 
 use super::history::Block;
 use super::trace::Operand;
-use super::{Core, Event, Raised, Reason, engine};
+use super::{Context, Core, Event, Raised, Reason, engine};
 use crate::Target;
 use crate::run::memory::{Code, Fault, Map, PAGE, page_of};
 use crate::run::{Access, Stop};
@@ -53,6 +53,7 @@ pub struct State {
     hooked: Map<u64, ()>,
     /// Marks that compiled blocks do not have yet.
     pub newly_marked: Vec<u64>,
+    at_reset: Option<Context>,
 }
 
 impl State {
@@ -76,13 +77,8 @@ impl State {
     }
 }
 
-fn decoder(target: Target, bytes: &[u8], address: u64) -> Decoder<'_> {
+pub fn decoder(target: Target, bytes: &[u8], address: u64) -> Decoder<'_> {
     Decoder::with_ip(target.pointer_bytes() as u32 * 8, bytes, address, DecoderOptions::NONE)
-}
-
-/// Builds the decoder's tables.
-pub fn prepare_decoder(target: Target) {
-    let _ = decoder(target, &[0x90], 0).decode();
 }
 
 impl Core<'_, '_> {
@@ -94,6 +90,21 @@ impl Core<'_, '_> {
         if self.target != Target::I8086 {
             self.set_hidden(RegisterX86::MXCSR, 0x1f80);
         }
+        self.x86.at_reset = Some(self.engine.save());
+    }
+
+    /// Unicorn remembers an exception until it delivers it, which it never does, and would take the
+    /// next for a double fault. The word that remembers it was -1 at reset.
+    fn acknowledge(&mut self, exception: u32) {
+        let mut now = self.engine.save();
+        for (word, &before) in
+            now.words().iter_mut().zip(self.x86.at_reset.iter_mut().flat_map(|context| &*context.words()))
+        {
+            if (before, *word) == (u32::MAX, exception) {
+                *word = before;
+            }
+        }
+        self.engine.restore(&now);
     }
 
     /// The instructions that start in `block`, with their addresses.
@@ -259,10 +270,10 @@ impl Core<'_, '_> {
             }
             Some(Raised::Exception(number)) => {
                 self.settle_at(pc);
+                self.acknowledge(number);
                 match number {
                     0 => Stop::DivideError,
-                    // Unicorn never delivered the first, so it takes this one for a double fault.
-                    8 => Stop::Unsupported("going on after a second processor exception".into()),
+
                     16 | 19 => Stop::FloatingPoint,
                     _ => Stop::Interrupt(number as u8),
                 }

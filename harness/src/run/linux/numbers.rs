@@ -230,6 +230,7 @@ const TABLE: &[([u16; 3], Call)] = &[
     ([367, 386, 334], Call::Fails(Errno::NOSYS)),       // rseq
     ([435, 435, 435], Call::Fails(Errno::NOSYS)),       // clone3
     ([NO, 384, NO], Call::Fails(Errno::INVAL)),         // arch_prctl
+    ([192, 172, 157], Call::Fails(Errno::INVAL)),       // prctl
     ([114, 114, 61], Call::Fails(Errno::CHILD)),        // wait4
 ];
 

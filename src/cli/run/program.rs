@@ -1,0 +1,112 @@
+//! From the files on the command line to something that can run.
+
+use std::cell::LazyCell;
+use std::path::Path;
+
+use backpatch::{Arch, Diagnostic, Target};
+use backpatch_harness::image::{Image, ImageError, Line, Lines};
+use backpatch_harness::run::{Executed, Machine};
+
+use super::Arguments;
+use crate::cli::status::Failure;
+
+pub type Errors = Vec<Diagnostic>;
+
+pub struct Program {
+    pub image: Image,
+    /// The machine that it is usually for.
+    pub machine: Machine,
+    /// Only a trace or a fault needs them.
+    lines: LazyCell<Lines, Box<dyn FnOnce() -> Lines>>,
+}
+
+pub fn read(path: &Path) -> Result<Vec<u8>, Errors> {
+    let size = path.metadata().map_or(0, |metadata| metadata.len());
+    if size > backpatch_base::limits::OUTPUT_BYTES {
+        return Err(error(format!("{} is over the limit of 2 GiB", path.display())));
+    }
+    std::fs::read(path).map_err(|cause| vec![Failure::of_file("read", path)(cause).0])
+}
+
+pub fn error(message: String) -> Errors {
+    vec![Diagnostic::error(message)]
+}
+
+/// Only the kernel can reach the upper half of MIPS's addresses.
+fn usual_machine(image: &Image) -> Machine {
+    let is_bare = image.target == Target::I8086 || (image.target.arch() == Arch::Mips && image.entry >= 1 << 31);
+    if is_bare { Machine::Bare } else { Machine::Linux }
+}
+
+impl Program {
+    pub fn new(image: Image, lines: impl FnOnce() -> Lines + 'static) -> Self {
+        Self { machine: usual_machine(&image), image, lines: LazyCell::new(Box::new(lines)) }
+    }
+
+    pub fn from_elf(file: Vec<u8>) -> Result<Self, ImageError> {
+        Ok(Self::new(Image::from_elf(&file)?, move || Lines::from_elf(&file)))
+    }
+
+    pub fn on(self, machine: Machine) -> Self {
+        Self { machine, ..self }
+    }
+
+    pub fn load(arguments: &Arguments) -> Result<Self, Errors> {
+        let [path] = &arguments.files[..] else { return super::build::build(arguments) };
+        let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+        if ["s", "asm"].contains(&&*extension) || !path.is_file() {
+            return super::build::build(arguments);
+        }
+        let file = read(path)?;
+        let is_flat = arguments.address.is_some() || ["bin", "com", "img", "rom"].contains(&&*extension);
+        if is_flat && !file.starts_with(b"\x7fELF") {
+            let target = arguments.target.or((extension == "com").then_some(Target::I8086));
+            return Ok(Self::new(flat(file, target, arguments.address)?, Lines::default));
+        }
+        match (Self::from_elf(file), arguments.target) {
+            (Err(ImageError::NotElf | ImageError::NotLinked), _) => super::build::build(arguments),
+            (Err(cause), _) => Err(error(format!("cannot run {}: {cause}", path.display()))),
+            (Ok(program), Some(target)) if target != program.image.target => {
+                Err(error(format!("{} is for {}, not {target}", path.display(), program.image.target)))
+            }
+            (Ok(program), _) => Ok(program),
+        }
+    }
+
+    pub fn line(&self, address: u64) -> Option<&Line> {
+        self.lines.at(address)
+    }
+
+    /// `main+0x8`, if a symbol is near.
+    pub fn symbol(&self, address: u64) -> Option<String> {
+        let (symbol, offset) = self.image.locate(address)?;
+        Some(if offset == 0 { symbol.name.clone() } else { format!("{}+{offset:#x}", symbol.name) })
+    }
+
+    /// An address as wide as the target's, and its symbol.
+    pub fn place(&self, address: u64) -> String {
+        let width = 2 + 2 * self.image.target.pointer_bytes().min(4);
+        let symbol = self.symbol(address).map(|symbol| format!(" <{symbol}>")).unwrap_or_default();
+        format!("{address:#0width$x}{symbol}")
+    }
+
+    /// An instruction's assembly, with the name of what it jumps to.
+    pub fn text(&self, executed: &Executed) -> String {
+        let instruction = executed.decode(self.image.target);
+        let target = instruction.flow.target().and_then(|target| self.symbol(target));
+        instruction.text + &target.map(|symbol| format!(" <{symbol}>")).unwrap_or_default()
+    }
+}
+
+/// A flat binary's image. Where the command line is silent, a boot sector speaks for itself.
+pub fn flat(bytes: Vec<u8>, target: Option<Target>, address: Option<u64>) -> Result<Image, Errors> {
+    let is_boot_sector = bytes.get(510..512) == Some(&[0x55, 0xaa]);
+    let target = target.or(is_boot_sector.then_some(Target::I8086));
+    let target = target.ok_or_else(|| error("a flat binary needs --target".into()))?;
+    let usual = match target {
+        Target::I8086 if is_boot_sector => 0x7c00,
+        Target::I8086 => 0x100,
+        _ => 0x40_0000,
+    };
+    Ok(Image::flat(target, address.unwrap_or(usual), bytes))
+}
