@@ -60,3 +60,8 @@ fn unpack(key: &str, archive: &str, pattern: &str) -> PathBuf {
         Command::new("tar").args(arguments).current_dir(folder).finish().ok();
     })
 }
+
+/// The folder that holds the loader and the shared libraries of `target`.
+pub fn sysroot(target: Target) -> String {
+    if target == Target::X86_64 { "/".to_owned() } else { format!("/usr/{}", target.triple()) }
+}

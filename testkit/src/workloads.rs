@@ -82,6 +82,15 @@ impl Workload {
         Compiled { assembly: outputs("s"), objects: outputs("o") }
     }
 
+    /// The static program that GNU's tools make at `-O2`.
+    pub fn executable(&self, target: Target) -> PathBuf {
+        let link = |folder: &Path| {
+            let mut gcc = Command::new(gnu(target, "gcc"));
+            gcc.args(self.compile(target, "-O2").objects).args(["-static", "-lm"]).current_dir(folder).finish().ok();
+        };
+        cached(&format!("{}/{target}-static", self.name), link).join("a.out")
+    }
+
     fn sources(&self) -> PathBuf {
         let (package, version) = self.package;
         let download = |folder: &Path| {

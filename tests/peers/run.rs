@@ -78,7 +78,8 @@ fn time_and_randomness_come_from_the_seed() {
     Target::LINUX.into_par_iter().for_each(|target| {
         let scratch = Scratch::new();
         scratch.write("a.c", source).run(&format!("{} -static a.c", gnu(target, "gcc"))).ok();
-        let [first, again, other] = [1, 1, 2].map(|seed| scratch.run(&format!("backpatch run --seed {seed} a.out")).ok().stdout);
+        let [first, again, other] =
+            [1, 1, 2].map(|seed| scratch.run(&format!("backpatch run --seed {seed} a.out")).ok().stdout);
         assert_eq!(first, again);
         assert!(first.lines().zip(other.lines()).take(3).all(|(first, other)| first != other), "{first}{other}");
     });
@@ -99,7 +100,10 @@ fn a_guest_stays_inside_the_folder_that_it_is_given() {
     std::os::unix::fs::symlink(scratch.path(""), scratch.path("given/absolute")).unwrap();
     std::os::unix::fs::symlink("..", scratch.path("given/relative")).unwrap();
     let outside = scratch.path("outside");
-    let paths = format!("inside /library ../outside /data/../outside absolute/outside relative/outside /../outside '{}'", outside.display());
+    let paths = format!(
+        "inside /library ../outside /data/../outside absolute/outside relative/outside /../outside '{}'",
+        outside.display()
+    );
     let granted = scratch.run(&format!("backpatch run --dir given --sysroot root a.out -- {paths}")).ok();
     assert_eq!(granted.stdout, format!("1111 1001 {}", "0000 ".repeat(6)));
     let plain = scratch.run("backpatch run a.out -- outside").ok().says("could not open outside").says("--dir");

@@ -5,15 +5,16 @@ use std::os::unix::process::ExitStatusExt;
 
 use rayon::prelude::*;
 use rstest::rstest;
+use testkit::Scratch;
 use testkit::Target::{self, I386, Mips, Mipsel, X86_64};
 use testkit::peers::{gcc_torture, gnu, qemu};
-use testkit::Scratch;
 
 /// Each target takes every fourth program, from a start of its own, so each program runs once.
 #[rstest]
 fn torture_programs_behave_as_under_qemu(#[values(Mips, Mipsel, I386, X86_64)] target: Target) {
     let folders = [gcc_torture(), gcc_torture().join("ieee")];
-    let mut sources: Vec<_> = folders.iter().flat_map(|folder| folder.read_dir().unwrap()).map(|entry| entry.unwrap().path()).collect();
+    let mut sources: Vec<_> =
+        folders.iter().flat_map(|folder| folder.read_dir().unwrap()).map(|entry| entry.unwrap().path()).collect();
     sources.retain(|path| path.extension().is_some_and(|extension| extension == "c"));
     sources.sort();
     let sample: Vec<_> = sources.iter().skip(target as usize).step_by(4).collect();
@@ -25,11 +26,20 @@ fn torture_programs_behave_as_under_qemu(#[values(Mips, Mipsel, I386, X86_64)] t
             (output.status.code().or(output.status.signal().map(|signal| 128 + signal)), output.stdout)
         };
         let theirs = format!("prlimit --core=0 timeout 60 {} a.out", qemu(target));
-        (built.code == Some(0)).then(|| (behaviour("backpatch run --dir . a.out") != behaviour(&theirs)).then(|| source.display().to_string()))
+        (built.code == Some(0)).then(|| {
+            (behaviour("backpatch run --dir . a.out") != behaviour(&theirs)).then(|| source.display().to_string())
+        })
     };
     let results: Vec<_> = sample.par_iter().filter_map(compare).collect();
     let different: Vec<_> = results.iter().flatten().collect();
     let counts = (results.len() - different.len(), results.len(), sample.len() - results.len());
-    writeln!(io::stdout(), "{target}: {} of {} programs agree; gcc builds {} others for other machines only", counts.0, counts.1, counts.2).unwrap();
+    writeln!(
+        io::stdout(),
+        "{target}: {} of {} programs agree; gcc builds {} others for other machines only",
+        counts.0,
+        counts.1,
+        counts.2
+    )
+    .unwrap();
     assert!(different.is_empty() && results.len() > sample.len() * 9 / 10, "{different:#?}");
 }
