@@ -25,12 +25,12 @@ test-suites:
 
 bench:
 	@$(PACKAGES) build peers
-	cargo bench --bench speed -- $(ONLY)
+	cargo bench --features iced-assembler --bench speed -- $(ONLY)
 
 lint:
 	@$(PACKAGES) build lint
 	cargo fmt --all --check
-	cargo clippy --workspace --all-targets --test peers --test suites -- -D warnings
+	cargo clippy --workspace --all-features --all-targets --test peers --test suites -- -D warnings
 	cargo clippy --no-default-features -- -D warnings
 	RUSTDOCFLAGS="-D warnings" cargo doc --workspace --no-deps
 	shellcheck .ci/run .ci/packages

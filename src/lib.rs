@@ -4,6 +4,7 @@ mod asm;
 mod expr;
 mod isa;
 
+pub mod encode;
 pub mod reloc;
 pub mod syntax;
 

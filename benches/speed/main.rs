@@ -2,7 +2,9 @@
 //!
 //! Arguments choose groups by name.
 
+mod encode;
 mod measure;
+mod relax;
 
 use std::io::{self, Write};
 
@@ -10,7 +12,7 @@ use measure::Row;
 
 type Group = fn() -> Vec<Row>;
 
-const GROUPS: &[(&str, Group)] = &[];
+const GROUPS: &[(&str, Group)] = &[("relax", relax::rows), ("encode", encode::rows)];
 
 fn main() -> io::Result<()> {
     let chosen: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();

@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::section::Shape;
-use super::{Assembly, Defer, Fixup, Place, Strategy};
+use super::{Assembly, Defer, Fixup, Place};
 use crate::expr::Expr;
 use crate::reloc::Kind;
 
@@ -140,7 +140,7 @@ impl Assembly {
     /// Appends an instruction that takes whichever of `forms` its operands turn out to fit.
     #[inline]
     pub fn choose(&mut self, forms: FormsId, operands: &[Expr], span: Span) {
-        if self.relaxation.strategy == Some(Strategy::OnePass) {
+        if self.is_one_pass() {
             self.choose_now(forms, operands, span);
         } else {
             self.fragment(Shape::Choice { forms, pinned: None }, operands, span);

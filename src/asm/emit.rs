@@ -8,7 +8,7 @@ use object::elf;
 use super::dwarf::write_leb;
 use super::relocate::{Relocation, pair_mips_halves};
 use super::section::{Fragment, PlacedFixup, Shape};
-use super::{Assembly, Error, Padding, Place, Result, SectionId};
+use super::{Assembly, Error, Fixup, Padding, Place, Result, SectionId};
 
 /// A section in the making, or a part of one.
 pub(super) struct Contents {
@@ -42,6 +42,22 @@ impl Assembly {
         contents.relocations.sort_by_key(|relocation| relocation.offset);
         pair_mips_halves(self, &mut contents.relocations);
         contents
+    }
+
+    /// A section's fixups under the present layout, those of the chosen forms too, with their offsets.
+    pub fn fixups_of(&self, section: SectionId) -> impl Iterator<Item = (u64, Fixup)> {
+        let body = self.body(section);
+        let offset = |fragment: u32, offset: u32| self.locate(Place { fragment, offset, ..body.start }).1;
+        let of_forms = body.fragments.iter().enumerate().flat_map(move |(index, fragment)| {
+            let slots = match fragment.shape {
+                Shape::Choice { forms, .. } => &self.forms.get(forms).forms[self.settled(section, index).1].slots[..],
+                _ => &[],
+            };
+            let (start, operands) =
+                (offset(index as u32, fragment.offset), &self.operands[fragment.operand as usize..]);
+            slots.iter().map(move |slot| (start + u64::from(slot.offset), slot.fixup(operands, fragment.span)))
+        });
+        body.fixups.iter().map(move |placed| (offset(placed.fragment, placed.offset), placed.fixup)).chain(of_forms)
     }
 
     /// The bytes between two places under the present layout, with `fixups` applied.

@@ -47,7 +47,7 @@ impl Error {
         self
     }
 
-    pub(super) fn resolve(self, sources: &SourceMap) -> (Span, Diagnostic) {
+    pub fn resolve(self, sources: &SourceMap) -> (Span, Diagnostic) {
         let Details { span, diagnostic, related } = *self.0;
         let mut diagnostic = sources.attach(diagnostic, span);
         diagnostic.related.extend(related.into_iter().filter_map(|(span, why)| Some((sources.locate(span)?, why))));

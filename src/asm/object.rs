@@ -79,7 +79,9 @@ pub struct Statement {
 pub struct StatementBytes<'a> {
     /// Its text.
     pub span: Span,
-    /// Its offset in its section, or in flat output its address.
+    /// The name of its section.
+    pub section: &'a [u8],
+    /// Its offset there, or in flat output its address.
     pub address: u64,
     /// What it produced.
     pub bytes: &'a [u8],
@@ -93,6 +95,11 @@ impl Object {
         self.target
     }
 
+    /// The size of all allocated sections.
+    pub fn size(&self) -> u64 {
+        self.sections.iter().filter(|section| section.header.has(elf::SHF_ALLOC)).map(|section| section.size).sum()
+    }
+
     /// Every statement in the order of reading, if a listing was asked for.
     pub fn statements(&self) -> impl Iterator<Item = StatementBytes<'_>> {
         self.statements.iter().map(|&Statement { span, section, offset, size }| {
@@ -100,6 +107,7 @@ impl Object {
             let bytes = section.bytes.get(offset as usize..(offset + size) as usize).unwrap_or_default();
             StatementBytes {
                 span,
+                section: &section.header.name,
                 address: section.address.wrapping_add(offset),
                 bytes,
                 is_code: section.header.has(elf::SHF_EXECINSTR),

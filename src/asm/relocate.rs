@@ -1,5 +1,6 @@
 //! Each fixup is either patched here or left to the linker as a relocation.
 
+use backpatch_base::source::Span;
 use backpatch_base::{Arch, Target};
 use foldhash::HashMap;
 use object::elf;
@@ -51,7 +52,7 @@ impl Assembly {
         let present = if fixup.defer == Defer::Always { field.read(place, self.target.endian()) } else { 0 };
         field
             .write(place, self.target.endian(), number.wrapping_add(present))
-            .map_err(|why| does_not_fit(kind, fixup, &why))
+            .map_err(|why| does_not_fit(self, kind, fixup, &why))
     }
 
     /// Turns `target - label` into a PC-relative value, if the label is in the fixup's own section.
@@ -185,16 +186,19 @@ fn is_whole_word(kind: &Kind) -> bool {
 }
 
 #[cold]
-fn does_not_fit(kind: &Kind, fixup: &Fixup, why: &FieldError) -> Error {
+fn does_not_fit(assembly: &Assembly, kind: &Kind, fixup: &Fixup, why: &FieldError) -> Error {
+    let name = fixup.value.base_symbol().map(|symbol| format!(" `{}`", assembly.symbols.shown(symbol)));
+    // Without text to point at, only the name tells which reference is meant.
+    let name = name.filter(|_| fixup.span == Span::NONE).unwrap_or_default();
     let message = match (kind.formula, why) {
         (Formula::PcRelative | Formula::PltRelative, FieldError::OutOfRange { value, allowed }) => {
             let (least, most) = (allowed.start(), allowed.end());
-            format!("the target is {value} bytes away, but this reaches only from {least} to {most}")
+            format!("the target{name} is {value} bytes away, but this reaches only from {least} to {most}")
         }
         (Formula::PcRelative | Formula::Region, FieldError::Misaligned { multiple, .. }) => {
-            format!("the target is not aligned to {multiple} bytes")
+            format!("the target{name} is not aligned to {multiple} bytes")
         }
-        _ => format!("the value does not fit: {why}"),
+        _ => format!("the value{name} does not fit: {why}"),
     };
     Error::new(fixup.span, message)
 }

@@ -9,7 +9,7 @@ use backpatch_base::source::Span;
 use object::elf::{self, SectionFlags, SectionType};
 
 use super::stream::WINDOW_BYTES;
-use super::{Assembly, Error, FormsId, Result, Strategy};
+use super::{Assembly, Error, FormsId, Result};
 use crate::expr::{Expr, SymbolId};
 use crate::reloc::{Formula, Kind};
 
@@ -252,6 +252,13 @@ impl Assembly {
         blocks[at].1
     }
 
+    /// Makes room for about `bytes` more in a section's first block.
+    pub fn reserve(&mut self, section: SectionId, bytes: usize) {
+        let block = self.section(section).first_block();
+        // It is only a hint, so one that memory cannot meet is no error.
+        let _ = self.blocks[block.index()].bytes.try_reserve(bytes);
+    }
+
     pub fn switch_to(&mut self, block: BlockId) {
         self.current = block;
     }
@@ -402,8 +409,7 @@ impl Assembly {
             return;
         }
         let max_skip = max_skip.unwrap_or(u32::MAX);
-        let is_one_pass = self.relaxation.strategy == Some(Strategy::OnePass);
-        match (is_one_pass && 1 << log2 <= WINDOW_BYTES).then(|| self.known_offset()).flatten() {
+        match (self.is_one_pass() && 1 << log2 <= WINDOW_BYTES).then(|| self.known_offset()).flatten() {
             Some(offset) => {
                 let mut gap = vec![0; alignment_gap(offset, log2, max_skip) as usize];
                 self.pad(&mut gap, padding);

@@ -86,7 +86,9 @@ pub struct Assembled {
     pub diagnostics: Vec<Diagnostic>,
     /// The text that was read.
     pub sources: SourceMap,
-    /// The passes, if they were asked for.
+    /// How many passes it took.
+    pub passes: usize,
+    /// What each changed, if that was asked for.
     pub trace: Option<Trace>,
 }
 
@@ -208,6 +210,7 @@ fn assemble_into(mut assembly: Assembly, sources: Vec<Source>, options: &Options
     Assembled {
         object,
         diagnostics: assembly.take_diagnostics(),
+        passes: assembly.passes(),
         trace: assembly.take_trace(),
         sources: std::mem::take(&mut assembly.sources),
     }

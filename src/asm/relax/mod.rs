@@ -53,6 +53,7 @@ pub(super) struct Layout {
     gauges: Vec<Gauge>,
     /// A hash of every fragment's size.
     state: u64,
+    passes: usize,
     recorder: Option<Box<trace::Recorder>>,
 }
 
@@ -115,6 +116,7 @@ impl Assembly {
         if self.section_ids().any(|id| self.section_size(id) > self.size_limit(id)) {
             return;
         }
+        self.layout.passes = usize::from(!self.is_one_pass());
         self.begin_trace();
         let mut end = self.settle(rule, self.relaxation.max_passes.map(|most| most.saturating_sub(fixed_passes)));
         if end == End::OutOfPasses && rule != Rule::Shrink {
@@ -131,7 +133,7 @@ impl Assembly {
         if end == End::Restless {
             self.report_restless();
         } else if end == End::Settled {
-            self.record_pass(true);
+            self.count_pass(true);
         }
     }
 
@@ -167,7 +169,7 @@ impl Assembly {
             }
             if changed {
                 self.place_sections();
-                self.record_pass(false);
+                self.count_pass(false);
                 unsettled.extend(&readers);
                 unsettled.sort_unstable();
                 unsettled.dedup();
@@ -177,6 +179,24 @@ impl Assembly {
             }
         }
         End::Settled
+    }
+
+    /// With a limit on passes, whatever follows the last allowed one counts as a part of it.
+    fn count_pass(&mut self, is_last: bool) {
+        let most = if self.is_one_pass() { Some(1) } else { self.relaxation.max_passes };
+        if is_last || most.is_none_or(|most| self.layout.passes + 1 < most as usize) {
+            self.layout.passes += 1;
+            self.record_pass();
+        }
+    }
+
+    /// How many passes the layout took.
+    pub fn passes(&self) -> usize {
+        self.layout.passes
+    }
+
+    pub fn is_one_pass(&self) -> bool {
+        self.relaxation.strategy == Some(Strategy::OnePass)
     }
 
     pub(super) fn report_too_large(&mut self, section: SectionId) {
@@ -212,6 +232,13 @@ impl Assembly {
         let error = Error::new(span, format!("no layout is valid, because this depends on its own size: {sizes}"));
         let error = named.fold(error, |error, (span, sizes)| error.related(span, sizes));
         self.report(error);
+    }
+
+    /// Changes the placement, and keeps every size as it was settled.
+    pub fn place(&mut self, placement: Placement) {
+        self.placement = placement;
+        self.layout.tracks.iter_mut().for_each(|track| track.address = 0);
+        self.place_sections();
     }
 
     /// Gives each section of flat output its address. Those without contents go last.

@@ -7,7 +7,7 @@ use backpatch_base::source::Span;
 
 use super::decide::{Decision, Gauge};
 use crate::asm::section::{PlacedFixup, Shape};
-use crate::asm::{Assembly, Error, Measure, Need, Place, SectionId, Strategy};
+use crate::asm::{Assembly, Error, Measure, Need, Place, SectionId};
 
 /// What happened in each pass.
 #[derive(Clone, Debug, Default)]
@@ -120,10 +120,6 @@ impl Assembly {
         self.layout.recorder = Some(recorder);
     }
 
-    fn is_one_pass(&self) -> bool {
-        self.relaxation.strategy == Some(Strategy::OnePass)
-    }
-
     fn refers_forward(&self, placed: &PlacedFixup) -> bool {
         let position = |span| self.sources.outermost(span).start;
         let defined_at = placed.fixup.value.base_symbol().map(|symbol| position(self.symbols[symbol].span));
@@ -218,14 +214,9 @@ impl Assembly {
         }
     }
 
-    /// Records a pass. With a limit on passes, whatever follows the last allowed one counts as part of it.
-    pub(super) fn record_pass(&mut self, is_last: bool) {
+    pub(super) fn record_pass(&mut self) {
         const MOST_CHANGES: usize = 5_000_000;
-        let most =
-            if self.is_one_pass() { 1 } else { self.relaxation.max_passes.map_or(usize::MAX, |most| most as usize) };
-        let Some(mut recorder) = self.layout.recorder.take_if(|it| is_last || it.trace.passes.len() + 1 < most) else {
-            return;
-        };
+        let Some(mut recorder) = self.layout.recorder.take() else { return };
         let mut changes = Vec::new();
         for statement in 0..recorder.watched.len() {
             let new = self.encoding(&recorder.watched[statement], &recorder.watched[statement].fixups);

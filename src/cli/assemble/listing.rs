@@ -30,7 +30,7 @@ pub fn write(object: &Object, sources: &SourceMap, out: &mut dyn Write) -> io::R
 
 impl Listing<'_> {
     fn statement(&mut self, statement: StatementBytes<'_>) -> io::Result<()> {
-        let StatementBytes { span, address, bytes, is_code } = statement;
+        let StatementBytes { span, address, bytes, is_code, .. } = statement;
         let Some(location) = self.sources.locate(span) else { return Ok(()) };
         let is_expanded = self.sources.outermost(span) != span;
         let (line, source) = if is_expanded {

@@ -35,4 +35,4 @@ pub use instruction::{
 };
 pub use padding::Nops;
 pub use register::Register;
-pub use relocation::Modifier;
+pub use relocation::{Modifier, Use};
