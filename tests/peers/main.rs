@@ -1,4 +1,5 @@
 //! Comparisons with other people's tools: `make test-peers`.
-mod x86;
 
 mod directives;
+mod mips;
+mod x86;

@@ -1,0 +1,7 @@
+//! MIPS in GNU syntax, against GNU as.
+
+mod compiled;
+mod duel;
+mod generate;
+mod random;
+mod rows;
