@@ -1,1 +1,3 @@
 //! The long outside suites: `make test-suites`.
+
+mod gas_mips;

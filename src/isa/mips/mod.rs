@@ -5,6 +5,7 @@
 //! instructions. The instruction after a branch, in its delay slot, runs before the branch takes
 //! effect; and early processors do not wait for a load or a coprocessor. [`Pipeline`] hides both.
 
+mod barriers;
 mod far_branch;
 mod hazard;
 mod instruction;
@@ -15,6 +16,7 @@ mod register;
 mod row;
 mod table;
 
+pub use barriers::Barriers;
 pub use far_branch::FarBranches;
 pub use instruction::{Half, Instruction};
 pub use level::{Isa, IsaSet};

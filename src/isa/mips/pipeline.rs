@@ -4,7 +4,7 @@
 use backpatch_base::source::Span;
 
 use super::hazard::Effects;
-use super::{FarBranches, Gpr, Instruction, Isa, Op, Traits};
+use super::{Barriers, FarBranches, Gpr, Instruction, Isa, Op, Traits};
 use crate::asm::{Assembly, ChoiceId, Defer, Definition, Form, Forms, Place, Slot};
 use crate::expr::{Expr, SymbolId};
 
@@ -31,6 +31,8 @@ pub struct Pipeline {
     pub may_move: bool,
     /// How to lengthen a branch that cannot reach, if at all.
     pub far_branches: Option<FarBranches>,
+    /// Set if `ll` and `sc` are to get the barriers that Loongson 3 needs.
+    pub barriers: Option<Barriers>,
     /// The general and the floating-point registers used so far, a bit each.
     pub used: (u32, u32),
     pub was_ever_verbatim: bool,
@@ -65,6 +67,7 @@ impl Pipeline {
             effort: Effort::default(),
             may_move: true,
             far_branches: None,
+            barriers: None,
             used: (0, 0),
             was_ever_verbatim: false,
             verbatim: 0,
@@ -116,9 +119,28 @@ impl Pipeline {
     /// Appends the no-ops that `next` needs before it. [`Pipeline::append`] must follow.
     #[inline]
     pub fn wait_for(&mut self, assembly: &mut Assembly, next: &Instruction) {
+        if self.barriers.is_some() && (!self.labels.is_empty() || matches!(next.op, Op::ll | Op::sc)) {
+            self.add_barrier(assembly, next.op);
+        }
         // A second alternative does not follow the first, and brings its own no-ops.
         if (!self.isa.waits_for_everything() || self.guard.is_some()) && self.alternatives.len() < 2 {
             self.wait(assembly, &Effects::of(next, self.pairs));
+        }
+    }
+
+    fn add_barrier(&mut self, assembly: &mut Assembly, next: Op) {
+        let is_temporary = self.labels.last().is_some_and(|&label| assembly.symbols[label].temporary);
+        let labels = if is_temporary { &self.labels[..] } else { &[] };
+        // In a delay slot it would push the instruction out.
+        if !self.is_in_delay_slot() && self.barriers.as_ref().is_some_and(|it| it.is_needed(next, labels)) {
+            let sync = Op::sync.bare();
+            match self.alternatives.last_mut() {
+                Some(alternative) => alternative.push(sync),
+                None => sync.append_to(assembly, Span::NONE),
+            }
+            self.history = [(Effects::nop(), false), self.history[0], self.history[1]];
+            self.movable = None;
+            self.barriers.iter_mut().for_each(|it| it.note(&sync, None));
         }
     }
 
@@ -148,6 +170,7 @@ impl Pipeline {
     pub fn append(&mut self, assembly: &mut Assembly, instruction: Instruction, span: Span) -> bool {
         let effects = Effects::of(&instruction, self.pairs);
         self.count_registers(&instruction);
+        self.barriers.iter_mut().for_each(|it| it.note(&instruction, self.labels.last().copied()));
         let mut moved_up = false;
         if let Some(alternative) = self.alternatives.last_mut() {
             alternative.push(instruction);
@@ -177,6 +200,7 @@ impl Pipeline {
         if let Some((word, slot_span)) = slot {
             assembly.put_back_word(word, slot_span);
             self.history.swap(0, 1);
+            self.barriers.iter_mut().for_each(Barriers::swap);
         } else if !self.is_verbatim() {
             assembly.number(0, 4);
             self.remember_nops(0, 1);
@@ -285,12 +309,14 @@ impl Pipeline {
                 older.rotate_right(1);
                 older[0] = (Effects::nop(), false);
                 self.movable.take_if(|_| age == 0);
+                self.barriers.iter_mut().for_each(|it| it.note(&Op::nop.bare(), None));
             }
         }
     }
 
     #[inline]
     fn forget(&mut self) {
+        self.barriers.iter_mut().for_each(Barriers::clear);
         (self.history, self.movable, self.guard) = ([(Effects::nop(), false); 3], None, None);
     }
 }

@@ -69,7 +69,6 @@ macro_rules! with_instructions {
             // Jumps and branches
             j "j" (target) 0x0800_0000 I (=) JUMP;
             jal "jal" (target) 0x0c00_0000 I (ra =) JUMP;
-            jalx "jalx" (target) 0x7400_0000 I (ra =) JUMP;
             jr "jr" (rs) 0x0000_0008 I (= rs) JUMP;
             jalr "jalr" (rs) 0x0000_f809 I (ra = rs) JUMP;
             jalr_linking "jalr" (rd, rs) 0x0000_0009 I (rd = rs) JUMP;

@@ -17,7 +17,9 @@ const STATEMENTS: &[&str] = &[
     "mult|multu|div|divu|madd|teq|tltu {r},{r}",
     "teq|tne|tge|tgeu|tlt|tltu {r},{n}",
     "mfhi|mflo|mthi|mtlo {r}",
-    "lw|lb|lbu|lh|lhu|lwl|lwr|ll {r},{address}",
+    "lw|lb|lbu|lh|lhu|lwl|lwr {r},{address}",
+    "lw {r},%got({symbol})($28)",
+    "ll|sc {r},{n}({r})",
     "lw {r},{small}({r})",
     "sw|sb|sh|swl|swr|sc {r},{address}",
     "la|la|lca {r},{address}",
@@ -56,7 +58,7 @@ const BEFORE: &str = ".data\n.word 0\nnear: .word 1\n.globl shared\nshared: .wor
     .extern large,64\n.comm common,64\n.section .rodata.str,\"aMS\",@progbits,1\n.asciz \"a\"\ntext: .asciz \"b\"\nalias = near + 4\n\
     .text\n.globl entry\n.ent entry\nentry:\n.frame $sp,32,$31\n.mask 0x80000000,-4\n1:\nback:";
 const AFTER: &str = "1:\nahead:\nnop\n.end entry\n.data\nlater: .word 4\n.globl later_shared\nlater_shared: .word 5\n.weak weak\n\
-    weak: .word 6\n.sbss\n.space 4\nlater_small: .space 4\n.comm common_small,4\n.lcomm local_common,4\nnumber = 24";
+    weak: .word 6\n.section .sbss\n.space 4\nlater_small: .space 4\n.comm common_small,4\n.lcomm local_common,4\nnumber = 24";
 
 pub struct Generator {
     rng: Rng,
@@ -115,9 +117,7 @@ impl Generator {
             "sum" => "{symbol}{offset}",
             "half" => "5|0x7fff|%lo({sum})|%lo({n})|%gp_rel(small)|number",
             "high" => "1|%hi({sum})|%hi({n})",
-            "address" => {
-                "{sum}|{sum}|{sum}({r})|{sum}({r})|{n}|{n}({r})|({r})|%lo({sum})({r})|%gp_rel(small+4)($28)|%got({symbol})($28)"
-            }
+            "address" => "{sum}|{sum}|{sum}({r})|{sum}({r})|{n}|{n}({r})|({r})|%lo({sum})({r})|%gp_rel(small+4)($28)",
             "real" => "0|1.0|-2.5|3.14159|1e10|0.1|1.00000000000000022|65537",
             "label" => "1b|1f|back|ahead|ahead+4|entry|outer|.|.+8",
             "callee" => "entry|back|ahead|outer|outer+8|weak",

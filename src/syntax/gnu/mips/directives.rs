@@ -51,6 +51,7 @@ impl Mips {
             b".ehword" => self.words(reader, cursor, &R_MIPS_PC32, 1)?,
             b".dtprelword" => self.words(reader, cursor, &R_MIPS_TLS_DTPREL32, 1)?,
             b".tprelword" => self.words(reader, cursor, &R_MIPS_TLS_TPREL32, 1)?,
+            b".file" if !std::mem::replace(&mut self.has_named_file, true) => return name_file(reader, cursor),
             b".extern" => self.external(reader, cursor)?,
             b".weakext" => weak_alias(reader, cursor)?,
             b".globl" | b".global" => return Ok(global_in_section(reader, cursor)),
@@ -154,6 +155,17 @@ impl Mips {
         self.attributes.insert(tag, Attribute { number, text, span });
         Ok(())
     }
+}
+
+/// The first `.file` names the object's source even if it has a number. The common directive does the rest.
+fn name_file(reader: &mut Reader, cursor: &mut Cursor<'_>) -> Result<bool> {
+    if cursor.peek() != Some(b'"') {
+        reader.number(cursor)?;
+        let first = strings::string(cursor)?;
+        let name = if cursor.peek() == Some(b'"') { strings::string(cursor)? } else { first };
+        reader.asm.file_names.push(name);
+    }
+    Ok(false)
 }
 
 /// `.weakext name` or `.weakext name, original`.

@@ -296,7 +296,7 @@ pub(super) fn foreign_family(mnemonic: &str) -> Option<&'static str> {
              class.s jalrc jialc jic jrc lapc lsa lwpc maddf.d maddf.s max.d max.s min.d min.s mod modu msubf.d msubf.s \
              muh muhu mulu rint.d rint.s sel.d sel.s seleqz seleqz.d seleqz.s selnez selnez.d selnez.s sigrie",
         ),
-        ("MIPS16", "bteqz btnez cmp cmpi entry exit restore save zeb zeh"),
+        ("MIPS16", "bteqz btnez cmp cmpi entry exit jalx restore save zeb zeh"),
         ("microMIPS", "addiusp bgezals bltzals jalrs jals jraddiusp lwm lwp lwxs movep swm swp"),
     ];
     FAMILIES.into_iter().find(|(_, members)| members.split(' ').any(|it| it == mnemonic)).map(|(family, _)| family)

@@ -21,6 +21,7 @@ mod settings;
 
 use std::collections::BTreeMap;
 
+use backpatch_base::Target;
 use backpatch_base::source::Span;
 use foldhash::HashMap;
 
@@ -28,7 +29,7 @@ use super::{Event, Machine, Reader, Traits};
 use crate::asm::dwarf::{Conventions, Step};
 use crate::asm::{Assembly, Error, Padding, Placement, Result};
 use crate::expr::SymbolId;
-use crate::isa::mips::{Gpr, Pipeline, Register};
+use crate::isa::mips::{Barriers, Pipeline, Register};
 use crate::reloc::{Field, Formula, Kind, Range};
 use crate::syntax::cursor::{Cursor, Word};
 use mode::Mode;
@@ -47,6 +48,7 @@ struct Mips {
     pipeline: Pipeline,
     /// Whether `.word` and its kin align themselves.
     aligns_data: bool,
+    has_named_file: bool,
     register_names: HashMap<Vec<u8>, Register>,
     external_sizes: HashMap<SymbolId, u64>,
     attributes: BTreeMap<u32, sections::Attribute>,
@@ -67,6 +69,9 @@ pub(super) fn machine(assembly: &mut Assembly, flags: &[String]) -> Result<Box<d
     }
     let mut pipeline = Pipeline::new(mode.isa);
     pipeline.effort = options.effort;
+    // Debian's GNU as does this for mipsel, whose programs may land on such a processor.
+    let is_usual = assembly.target == Target::Mipsel && assembly.placement == Placement::Relocatable;
+    pipeline.barriers = options.guards_atomics.unwrap_or(is_usual).then(Barriers::default);
     Ok(Box::new(Mips {
         options,
         module: mode,
@@ -76,6 +81,7 @@ pub(super) fn machine(assembly: &mut Assembly, flags: &[String]) -> Result<Box<d
         pushed: Vec::new(),
         pipeline,
         aligns_data: true,
+        has_named_file: false,
         register_names: HashMap::default(),
         external_sizes: HashMap::default(),
         attributes: BTreeMap::new(),
@@ -172,7 +178,7 @@ impl Machine for Mips {
         const FIRST_FLOAT: u32 = 32;
         Ok(self.register(cursor).and_then(|register| match register {
             Register::Float(number) => Some(FIRST_FLOAT + u32::from(number)),
-            _ => register.general().map(<Gpr as Into<u32>>::into),
+            _ => register.general().map(u32::from),
         }))
     }
 
