@@ -6,7 +6,7 @@ use backpatch_base::source::Span;
 use object::elf;
 
 use super::dwarf::write_leb;
-use super::relocate::{Relocation, pair_mips_halves};
+use super::relocate::Relocation;
 use super::section::{Fragment, PlacedFixup, Shape};
 use super::{Assembly, Error, Fixup, Padding, Place, Result, SectionId};
 
@@ -40,7 +40,7 @@ impl Assembly {
             errors,
         );
         contents.relocations.sort_by_key(|relocation| relocation.offset);
-        pair_mips_halves(self, &mut contents.relocations);
+        self.pair_mips_halves(&mut contents);
         contents
     }
 

@@ -166,7 +166,7 @@ impl Evaluation<'_> {
     fn number(&self, value: Value) -> std::result::Result<i64, Unresolved> {
         let address = |anchor: Option<Anchor>| {
             let Some(anchor) = anchor else { return Ok(0) };
-            let address = self.assembly.anchor_address(anchor).filter(|_| self.stage == Stage::LaidOut);
+            let address = (self.stage == Stage::LaidOut).then(|| self.assembly.anchor_address(anchor)).flatten();
             address.ok_or(Unresolved::NotANumber(anchor.symbol))
         };
         Ok(value.offset.wrapping_add(address(value.plus)?).wrapping_sub(address(value.minus)?))

@@ -11,6 +11,7 @@ mod emit;
 mod error;
 mod eval;
 mod formats;
+mod mips_halves;
 mod object;
 mod relax;
 mod relocate;

@@ -1,8 +1,7 @@
 //! Each fixup is either patched here or left to the linker as a relocation.
 
 use backpatch_base::source::Span;
-use backpatch_base::{Arch, Target};
-use foldhash::HashMap;
+use backpatch_base::Arch;
 use object::elf;
 
 use super::emit::Contents;
@@ -144,14 +143,16 @@ impl Assembly {
         let is_mips = self.target.arch() == Arch::Mips;
         // A linker finds a merged piece by the offset, so nothing may be added to that.
         let is_split =
-            is_mips && kind.field.size() == 4 && !matches!(kind.formula, Formula::Region) && !is_whole_word(kind);
+            [&mips::R_MIPS_HI16, &mips::R_MIPS_LO16, &mips::R_MIPS_GOT16].iter().any(|&it| std::ptr::eq(kind, it));
         let is_relative = matches!(kind.formula, Formula::PcRelative | Formula::PltRelative);
         let merged_needs_it = section.has(elf::SHF_MERGE) && (addend != 0 || is_split || is_relative);
         let kind_needs_it = match kind.formula {
             Formula::Absolute | Formula::Region | Formula::GpRelative | Formula::PageOffset | Formula::None => false,
             // An offset from the section's start might not fit in a branch.
             Formula::PcRelative => kind.number == mips::R_MIPS_PC16.number && is_mips,
-            Formula::SlotOffset(slot) => !matches!(slot, reloc::Slot::PageIfLocal | reloc::Slot::Page),
+            Formula::SlotOffset(slot) => {
+                !is_mips || !matches!(slot, reloc::Slot::PageIfLocal | reloc::Slot::Page | reloc::Slot::Address)
+            }
             _ => true,
         };
         symbol.is_exported()
@@ -162,27 +163,10 @@ impl Assembly {
             || fixup.defer == Defer::Always && !symbol.temporary
     }
 
-    /// Whether `relocation` holds only the upper half of its addend, and a LO16 the rest.
-    fn needs_low_half(&self, relocation: &Relocation) -> bool {
-        let is_local = match relocation.subject {
-            Subject::Symbol(symbol) => {
-                let symbol = &self.symbols[symbol];
-                !symbol.is_exported() && matches!(symbol.definition, Definition::Label(_) | Definition::Equated(_))
-            }
-            Subject::Section(_) | Subject::Nothing => true,
-        };
-        std::ptr::eq(relocation.kind, &mips::R_MIPS_HI16)
-            || std::ptr::eq(relocation.kind, &mips::R_MIPS_GOT16) && is_local
-    }
-
     /// Where an addend goes when the relocation does not carry it.
     fn addend_field(&self, relocation: &Relocation) -> Field {
-        if self.needs_low_half(relocation) { mips::R_MIPS_HI16.field } else { relocation.kind.field }
+        if self.is_high_half(relocation) { mips::R_MIPS_HI16.field } else { relocation.kind.field }
     }
-}
-
-fn is_whole_word(kind: &Kind) -> bool {
-    kind.field == Field::bytes(4, kind.field.range)
 }
 
 #[cold]
@@ -201,31 +185,4 @@ fn does_not_fit(assembly: &Assembly, kind: &Kind, fixup: &Fixup, why: &FieldErro
         _ => format!("the value{name} does not fit: {why}"),
     };
     Error::new(fixup.span, message)
-}
-
-/// Moves each MIPS high half to just before a LO16 of the same symbol, where a linker looks for
-/// the rest of its addend.
-pub(super) fn pair_mips_halves(assembly: &Assembly, relocations: &mut Vec<Relocation>) {
-    if !matches!(assembly.target, Target::Mips | Target::Mipsel) {
-        return;
-    }
-    let mut low_halves: HashMap<Subject, Vec<(i64, usize)>> = HashMap::default();
-    for (index, low) in relocations.iter().enumerate().filter(|(_, it)| std::ptr::eq(it.kind, &mips::R_MIPS_LO16)) {
-        low_halves.entry(low.subject).or_default().push((low.addend, index));
-    }
-    low_halves.values_mut().for_each(|halves| halves.sort_unstable());
-    // The next with the same addend, else an earlier one, else that with the nearest greater addend.
-    let partner = |index: usize, high: &Relocation| {
-        let halves = low_halves.get(&high.subject)?;
-        let (before, after) = halves.split_at(halves.partition_point(|&half| half < (high.addend, index)));
-        let same = [after.first(), before.last()].into_iter().flatten().find(|half| half.0 == high.addend);
-        Some(same.or(after.first())?.1)
-    };
-    let rank = |(index, relocation): (usize, &Relocation)| {
-        let partner = assembly.needs_low_half(relocation).then(|| partner(index, relocation)).flatten();
-        (partner.map_or(2 * index + 1, |partner| 2 * partner), *relocation)
-    };
-    let mut ranked: Vec<_> = relocations.iter().enumerate().map(rank).collect();
-    ranked.sort_by_key(|entry| entry.0);
-    *relocations = ranked.into_iter().map(|entry| entry.1).collect();
 }
