@@ -225,10 +225,17 @@ impl Assembly {
         for id in self.symbols.ids() {
             let (symbol, is_named) = (&self.symbols[id], numbers.symbols[id.0 as usize] != 0);
             let is_wanted = match symbol.definition {
-                Definition::Undefined => symbol.binding == Some(elf::STB_GLOBAL),
+                // As in GNU as, a mere mention of a name asks the linker for it, unless that is weak.
+                Definition::Undefined => match symbol.binding {
+                    None => self.undefined_is_external && !symbol.temporary && !self.is_flat(),
+                    binding => binding == Some(elf::STB_GLOBAL),
+                },
                 _ => !symbol.temporary || symbol.is_exported(),
             };
-            if numbers.symbols[id.0 as usize] == Numbers::SIGNATURE && !is_wanted && !symbol.is_defined() {
+            if numbers.symbols[id.0 as usize] == Numbers::SIGNATURE
+                && symbol.binding != Some(elf::STB_GLOBAL)
+                && !symbol.is_defined()
+            {
                 entries.push((id, ObjectSymbol::local(self.symbols.name(id).to_vec(), elf::STT_NOTYPE, Home::Group)));
             } else if is_named || is_wanted {
                 entries

@@ -165,7 +165,17 @@ impl Assembly {
 
     /// Where an addend goes when the relocation does not carry it.
     fn addend_field(&self, relocation: &Relocation) -> Field {
-        if self.is_high_half(relocation) { mips::R_MIPS_HI16.field } else { relocation.kind.field }
+        let Kind { formula, field, .. } = *relocation.kind;
+        match formula {
+            _ if self.is_high_half(relocation) => mips::R_MIPS_HI16.field,
+            // The other MIPS high halves have no partner, so each holds a whole, small addend.
+            Formula::SlotOffset(_) | Formula::ThreadOffset | Formula::ModuleOffset
+                if field == mips::R_MIPS_HI16.field =>
+            {
+                mips::R_MIPS_GPREL16.field
+            }
+            _ => field,
+        }
     }
 }
 

@@ -138,8 +138,7 @@ impl Pipeline {
                 Some(alternative) => alternative.push(sync),
                 None => sync.append_to(assembly, Span::NONE),
             }
-            self.history = [(Effects::nop(), false), self.history[0], self.history[1]];
-            self.movable = None;
+            self.remember(Effects::nop());
             self.barriers.iter_mut().for_each(|it| it.note(&sync, None));
         }
     }
@@ -298,7 +297,10 @@ impl Pipeline {
 
     #[inline]
     fn remember(&mut self, effects: Effects) {
-        self.history = [(effects, self.is_verbatim()), self.history[0], self.history[1]];
+        // What follows a choice waits as if after its first alternative, which is the shorter.
+        if self.alternatives.len() < 2 {
+            self.history = [(effects, self.is_verbatim()), self.history[0], self.history[1]];
+        }
         self.movable = None;
     }
 

@@ -10,6 +10,9 @@ const STATEMENTS: &[&str] = &[
     "addu|subu|and|nor|seq|sgt|mul|rol|div|remu {r},{n}",
     "addiu|slti|ori|xori {r},{r},{half}",
     "lui {r},{high}",
+    "lui {r},%hi({sum}); addiu {r},{r},%lo({again})",
+    "lw {r},%lo({sum})({r}); lui {r},%hi({again}); lui {r},%hi({again})",
+    "lui {r},%hi({sum}); sw {r},%lo({again}+4)({r})",
     "li {r},{n}",
     "move|not|neg|negu|abs {r},{r}",
     "seq|sne|sge|sgeu|sgt|sgtu|sle|sleu {r},{r},{either}",
@@ -18,7 +21,8 @@ const STATEMENTS: &[&str] = &[
     "teq|tne|tge|tgeu|tlt|tltu {r},{n}",
     "mfhi|mflo|mthi|mtlo {r}",
     "lw|lb|lbu|lh|lhu|lwl|lwr {r},{address}",
-    "lw {r},%got({symbol})($28)",
+    "lw {r},%got({sum})($28); addiu {r},{r},%lo({again})",
+    "lui {r},%tprel_hi(own+4); lw {r},%gottprel(own)($28); lw {r},%call16({symbol})($28)",
     "ll|sc {r},{n}({r})",
     "lw {r},{small}({r})",
     "sw|sb|sh|swl|swr|sc {r},{address}",
@@ -40,6 +44,7 @@ const STATEMENTS: &[&str] = &[
     "bgel|bgtl|blel|bltl|bgeul|bgtul|bleul|bltul {r},{either},{label}",
     "beqz|bnez|bgez|bltz|bgtz|blez|bgezal|bltzal|bgezl|bltzall {r},{label}",
     "b|bal|j|bc1t|bc1f|bc1tl|bc2f {label}",
+    "b .+8",
     "jal {callee}",
     "jr|j|jalr|jal {r}",
     "jal|jalr {r},$25",
@@ -63,11 +68,12 @@ const AFTER: &str = "1:\nahead:\nnop\n.end entry\n.data\nlater: .word 4\n.globl 
 pub struct Generator {
     rng: Rng,
     marks: usize,
+    last_sum: String,
 }
 
 impl Generator {
     pub fn new(seed: u64) -> Self {
-        Self { rng: Rng::with_seed(seed), marks: 0 }
+        Self { rng: Rng::with_seed(seed), marks: 0, last_sum: String::new() }
     }
 
     /// A target, and flags for it.
@@ -102,7 +108,11 @@ impl Generator {
         let (name, after) = rest.split_once('}').unwrap();
         self.marks += 1;
         let part = self.pick(Self::part(name)).replace('#', &self.marks.to_string());
-        before.to_owned() + &self.fill(&part) + &self.fill(after)
+        let part = if name == "again" { self.last_sum.clone() } else { self.fill(&part) };
+        if name == "sum" {
+            self.last_sum.clone_from(&part);
+        }
+        before.to_owned() + &part + &self.fill(after)
     }
 
     fn part(name: &str) -> &'static str {
@@ -114,12 +124,12 @@ impl Generator {
             "small" => "0|4|-8",
             "offset" => OFFSETS,
             "symbol" => SYMBOLS,
-            "sum" => "{symbol}{offset}",
+            "sum" | "again" => "{symbol}{offset}",
             "half" => "5|0x7fff|%lo({sum})|%lo({n})|%gp_rel(small)|number",
-            "high" => "1|%hi({sum})|%hi({n})",
+            "high" => "1|%hi({n})",
             "address" => "{sum}|{sum}|{sum}({r})|{sum}({r})|{n}|{n}({r})|({r})|%lo({sum})({r})|%gp_rel(small+4)($28)",
             "real" => "0|1.0|-2.5|3.14159|1e10|0.1|1.00000000000000022|65537",
-            "label" => "1b|1f|back|ahead|ahead+4|entry|outer|.|.+8",
+            "label" => "1b|1f|back|ahead|ahead+4|entry|outer",
             "callee" => "entry|back|ahead|outer|outer+8|weak",
             "mark" => "1:|mark#:|$dot# = .|.L#: .align 3",
             "setting" => "noreorder|reorder|reorder|noreorder|move|nomove|macro|at=$26|at|mips2|mips32r2|mips0|mips0",

@@ -36,7 +36,9 @@ fn values(operand: &str) -> &'static [&'static str] {
         "label" => &[".+8", ".-0x1fffc", ".+0x20000", "outer"],
         "target" => &["outer", "outer+0x7fffffc", "0", "0xffffffc", "."],
         "shift" | "position" | "hint" | "index_hint" | "sync_type" => &["9", "-1", "0", "31", "32"],
-        "extracted" | "inserted" => &["1", "0", "23", "24", "32"],
+        "extracted" => &["1", "0", "23", "24", "32"],
+        // GNU as lets a width of 0 pass, whose result the manual calls unpredictable.
+        "inserted" => &["1", "-1", "23", "24", "32"],
         "break_code" | "trap_code" => &["7", "-1", "0", "1023", "1024"],
         "code" => &["7", "-1", "0", "0xfffff", "0x100000"],
         "wait_code" => &["7", "-1", "0", "0x7ffff", "0x80000"],

@@ -236,9 +236,9 @@ impl Expansion<'_> {
             }
         };
         let global_offset = |this: &mut Self| this.load_constant(at, value.addend as i32);
-        let local_offset = |this: &mut Self, low: Expr| {
+        let local_offset = |this: &mut Self| {
             this.emit(Op::lui.on([at]).half(Half::high(Expr::constant(value.addend))));
-            this.add_low_half(at, low);
+            this.add_low_half(at, near);
         };
         let add_offset = Op::addu.on([total, total, at]);
         if self.mips.options.has_large_got {
@@ -251,13 +251,13 @@ impl Expansion<'_> {
             self.global_or(value, if_global, |this| {
                 this.load_page(sum, near);
                 add_base_early(this);
-                local_offset(this, near);
+                local_offset(this);
                 this.emit(add_offset);
             });
         } else {
             self.load_slot_or_page(sum, value, near.addend);
             add_base_early(self);
-            self.either(Question::IsGlobal, value, global_offset, |this| local_offset(this, value));
+            self.either(Question::IsGlobal, value, global_offset, local_offset);
             self.emit(add_offset);
         }
         if to != base {
