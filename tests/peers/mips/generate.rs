@@ -11,8 +11,8 @@ const STATEMENTS: &[&str] = &[
     "addiu|slti|ori|xori {r},{r},{half}",
     "lui {r},{high}",
     "lui {r},%hi({sum}); addiu {r},{r},%lo({again})",
-    "lw {r},%lo({sum})({r}); lui {r},%hi({again}); lui {r},%hi({again})",
-    "lui {r},%hi({sum}); sw {r},%lo({again}+4)({r})",
+    "lw {r},%lo(apart+8)({r}); lui {r},%hi(apart+8); lui {r},%hi(apart+8)",
+    "lui {r},%hi(apart+0x7ffc); sw {r},%lo(apart+0x8000)({r})",
     "li {r},{n}",
     "move|not|neg|negu|abs {r},{r}",
     "seq|sne|sge|sgeu|sgt|sgtu|sle|sleu {r},{r},{either}",
@@ -23,11 +23,13 @@ const STATEMENTS: &[&str] = &[
     "lw|lb|lbu|lh|lhu|lwl|lwr {r},{address}",
     "lw {r},%got({sum})($28); addiu {r},{r},%lo({again})",
     "lui {r},%tprel_hi(own+4); lw {r},%gottprel(own)($28); lw {r},%call16({symbol})($28)",
-    "ll|sc {r},{n}({r})",
+    "{no_slot}ll {r},{n}({r})",
     "lw {r},{small}({r})",
     "sw|sb|sh|swl|swr|sc {r},{address}",
     "la|la|lca {r},{address}",
-    "ld|sd|ulw|usw|ulh|ulhu|ush {r},{address}",
+    "ld|sd {r},{address}",
+    // With a large GOT, GNU as does not wait for a load of `$gp` just before these.
+    "nop;ulw|nop;usw|nop;ulh|nop;ulhu|nop;ush {r},{address}",
     "l.s|s.s|lwc1|swc1|l.d|s.d|ldc1|sdc1 {f},{address}",
     "lwc2|swc2|ldc2|lwc1 $4,{address}",
     "pref|cache 4,{address}",
@@ -83,6 +85,12 @@ impl Generator {
         );
         let addressing = self.pick("|-G0|-G4|-KPIC|-KPIC|-KPIC -xgot|-KPIC -mno-shared|-call_nonpic");
         let other = self.pick("|||||-O0|-O1|--no-construct-floats|--relax-branch");
+        // Here GNU as miscounts its own no-ops.
+        let other = if isa == "-mips1" && addressing.contains("PIC") && ["-O0", "--relax-branch"].contains(&other) {
+            ""
+        } else {
+            other
+        };
         (if self.rng.bool() { Target::Mips } else { Target::Mipsel }, format!("{isa} {addressing} {other}"))
     }
 
@@ -121,6 +129,8 @@ impl Generator {
             "f" => "$f0|$f0|$f2|$f4",
             "n" => NUMBERS,
             "either" => "{r}|{n}",
+            // On mipsel GNU as would put a `sync` in a delay slot, in place of the `ll`.
+            "no_slot" => "nop; |sync; ",
             "small" => "0|4|-8",
             "offset" => OFFSETS,
             "symbol" => SYMBOLS,
