@@ -1,7 +1,7 @@
 //! Each fixup is either patched here or left to the linker as a relocation.
 
-use backpatch_base::source::Span;
 use backpatch_base::Arch;
+use backpatch_base::source::Span;
 use object::elf;
 
 use super::emit::Contents;
