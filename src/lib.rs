@@ -5,6 +5,7 @@ mod expr;
 mod isa;
 
 pub mod encode;
+pub mod link;
 pub mod reloc;
 pub mod syntax;
 

@@ -57,7 +57,8 @@ pub fn main(_: Option<Target>, arguments: Vec<OsString>) -> Outcome {
     let is_thin = old.as_ref().map_or(letters.contains('T'), |old| old.starts_with(b"!<thin>"));
     let mut members = old.as_deref().map_or(Ok(Vec::new()), |old| members_of(path, old))?;
     let names: Vec<_> = files.iter().map(|file| member_name(path, file.as_ref(), is_thin)).collect::<Result<_, _>>()?;
-    if let Some(name) = names.iter().find(|name| "dtxp".contains(operation) && members.iter().all(|it| it.0 != **name)) {
+    if let Some(name) = names.iter().find(|name| "dtxp".contains(operation) && members.iter().all(|it| it.0 != **name))
+    {
         return Err(Failure::new(format!("{} has no member {name}", path.display())));
     }
     match operation {
@@ -106,7 +107,11 @@ fn member_name(archive: &Path, file: &Path, is_thin: bool) -> Result<String, Fai
 }
 
 /// Only members that were there before are replaced, so two new files of one name both stay.
-fn add<'f>(members: &mut Vec<Member<'_>>, files: impl Iterator<Item = (String, &'f OsString)>, replaces: bool) -> Result<(), Failure> {
+fn add<'f>(
+    members: &mut Vec<Member<'_>>,
+    files: impl Iterator<Item = (String, &'f OsString)>,
+    replaces: bool,
+) -> Result<(), Failure> {
     let mut replaceable = HashMap::<_, Vec<_>>::new();
     for (index, member) in members.iter().enumerate().rev().filter(|_| replaces) {
         replaceable.entry(member.0.clone()).or_default().push(index);

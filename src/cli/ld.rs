@@ -58,7 +58,9 @@ pub fn main(target: Option<Target>, arguments: Vec<OsString>) -> Outcome {
     out.write_all(linked.report.as_bytes())?;
     match options.map.as_deref().zip(linked.map.as_ref()) {
         Some((path, map)) if path == Path::new("-") => out.write_all(map.as_bytes())?,
-        Some((path, map)) => output::write(path, map.as_bytes(), Mode::Data).map_err(Failure::of_file("write", path))?,
+        Some((path, map)) => {
+            output::write(path, map.as_bytes(), Mode::Data).map_err(Failure::of_file("write", path))?
+        }
         None => {}
     }
     match linked.diagnostics.split_last() {

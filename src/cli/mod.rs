@@ -1,8 +1,10 @@
 //! The command line: one module for each subcommand. All printing happens here.
 
+mod ar;
 mod assemble;
 mod console;
 mod diff;
+mod ld;
 mod run;
 mod status;
 
@@ -28,6 +30,10 @@ enum Command {
     /// Assemble MIPS or x86 source
     As,
     Run(Box<run::Arguments>),
+    /// Link objects and archives into a static program
+    Ld,
+    /// Make and read archives
+    Ar,
     Diff(diff::Arguments),
 }
 
@@ -35,7 +41,7 @@ enum Command {
 /// flags depend on order and because they must start at once.
 type GnuTool = fn(Option<Target>, Vec<OsString>) -> Outcome;
 
-const GNU_TOOLS: &[(&str, GnuTool)] = &[("as", assemble::main)];
+const GNU_TOOLS: &[(&str, GnuTool)] = &[("as", assemble::main), ("ld", ld::main), ("ar", ar::main)];
 
 pub fn main() -> ExitCode {
     match dispatch(std::env::args_os().collect()) {
@@ -59,6 +65,6 @@ fn dispatch(mut arguments: Vec<OsString>) -> Outcome {
     match Cli::parse_from(arguments).command {
         Command::Run(arguments) => run::main(&arguments),
         Command::Diff(arguments) => diff::main(&arguments),
-        Command::As => Err(Failure::new("the subcommand must be the first argument")),
+        Command::As | Command::Ld | Command::Ar => Err(Failure::new("the subcommand must be the first argument")),
     }
 }

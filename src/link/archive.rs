@@ -25,8 +25,11 @@ fn write_kind(members: &[(impl AsRef<str>, impl AsRef<[u8]>)], thin: bool) -> io
     Ok(archive.into_inner())
 }
 
-/// The names and contents of an archive's members. Those of a thin archive have no contents.
-pub fn read(archive: &[u8]) -> io::Result<Vec<(String, Option<&[u8]>)>> {
+/// A member's name, and its contents unless the archive is thin.
+pub type Member<'a> = (String, Option<&'a [u8]>);
+
+/// The members of an archive.
+pub fn read(archive: &[u8]) -> io::Result<Vec<Member<'_>>> {
     let members = ArchiveFile::parse(archive).and_then(|file| {
         let members = file.members().map(|member| {
             let member = member?;

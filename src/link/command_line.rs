@@ -332,7 +332,8 @@ impl Parser {
 
     fn set_orphans(&mut self, method: &OsStr) -> Parsed {
         use Orphans::{Discard, Error, Place, Warn};
-        self.options.orphans = choose(method, &[("place", Place), ("warn", Warn), ("error", Error), ("discard", Discard)])?;
+        self.options.orphans =
+            choose(method, &[("place", Place), ("warn", Warn), ("error", Error), ("discard", Discard)])?;
         Ok(())
     }
 }

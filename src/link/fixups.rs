@@ -59,7 +59,9 @@ impl Fixup {
     #[inline]
     pub fn slot(&self) -> Option<Slot> {
         match self.kind.formula {
-            Formula::SlotOffset(Slot::PageIfLocal) => Some(if self.referent.is_local() { Slot::Page } else { Slot::Address }),
+            Formula::SlotOffset(Slot::PageIfLocal) => {
+                Some(if self.referent.is_local() { Slot::Page } else { Slot::Address })
+            }
             Formula::SlotOffset(slot) | Formula::SlotAddress(slot) | Formula::SlotFromPc(slot) => Some(slot),
             _ => None,
         }

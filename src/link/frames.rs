@@ -52,12 +52,14 @@ impl Frames {
         let mut frames = Self { numbers: Table::filled(None, program.sections.len()), ..Self::default() };
         for (id, section) in program.sections.entries().filter(|(id, it)| it.is_frames() && selection.is_live(*id)) {
             let first = frames.records.len();
-            let has_terminator = frames.split(section, program.target.endian()).ok_or_else(|| {
-                Stop::because(format!("{} has a malformed .eh_frame", program.object_of(id).name))
-            })?;
+            let has_terminator = frames
+                .split(section, program.target.endian())
+                .ok_or_else(|| Stop::because(format!("{} has a malformed .eh_frame", program.object_of(id).name)))?;
             let (records, object) = (&mut frames.records[first..], program.object_of(id));
             for (number, relocation) in (0..).zip(section.relocations.iter()) {
-                let Some(record) = record_at(records, relocation.offset).map(|index| &mut records[index]) else { continue };
+                let Some(record) = record_at(records, relocation.offset).map(|index| &mut records[index]) else {
+                    continue;
+                };
                 if record.cie.is_some() && relocation.offset == u64::from(record.input) + FUNCTION_FIELD {
                     // The object's own copy, even if another's definition won the name.
                     let site = object.symbols.get(relocation.symbol).map(|symbol| object.site_of(&symbol));
@@ -84,7 +86,9 @@ impl Frames {
                 let earlier = &self.records[first..];
                 let cie = match word(input + 4)? {
                     0 => None,
-                    back => Some(earlier.binary_search_by_key(&(input + 4).checked_sub(back)?, |it| it.input).ok()? as u32),
+                    back => {
+                        Some(earlier.binary_search_by_key(&(input + 4).checked_sub(back)?, |it| it.input).ok()? as u32)
+                    }
                 };
                 self.records.push(Record { input, size, output: None, cie, code: None });
             }
@@ -145,7 +149,8 @@ impl Frames {
 
     /// The FDEs that are kept and whose functions are known, each with its section.
     pub fn functions(&self) -> impl Iterator<Item = (SectionId, &Record)> {
-        let all = self.sections.iter().flat_map(|section| self.records(section).iter().map(|record| (section.id, record)));
+        let all =
+            self.sections.iter().flat_map(|section| self.records(section).iter().map(|record| (section.id, record)));
         all.filter(|(_, record)| record.output.is_some() && record.code.is_some())
     }
 

@@ -86,14 +86,16 @@ impl Merged {
             sections.sort_by_key(class);
             for pool in sections.chunk_by(|a, b| class(a) == class(b)) {
                 merged.add_pool(program, pool);
-                pool.iter().for_each(|&id| sizes[id] = merged.contents(id).map_or(sizes[id], |bytes| bytes.len() as u64));
+                pool.iter()
+                    .for_each(|&id| sizes[id] = merged.contents(id).map_or(sizes[id], |bytes| bytes.len() as u64));
             }
         }
         merged
     }
 
     fn add_pool(&mut self, program: &Program<'_>, sections: &[SectionId]) {
-        let size: u64 = sections.iter().map(|&id| program.sections[id].size + u64::from(program.sections[id].align)).sum();
+        let size: u64 =
+            sections.iter().map(|&id| program.sections[id].size + u64::from(program.sections[id].align)).sum();
         if size >= 1 << 31 {
             return;
         }
@@ -109,7 +111,9 @@ impl Merged {
                 let piece = &section.data[input as usize..end];
                 // A piece keeps whatever alignment it had.
                 let align = 1 << (input | section.align).trailing_zeros();
-                let is_same = |it: &(u32, u32)| it.0 == hash && it.1 & (align - 1) == 0 && bytes[it.1 as usize..].starts_with(piece);
+                let is_same = |it: &(u32, u32)| {
+                    it.0 == hash && it.1 & (align - 1) == 0 && bytes[it.1 as usize..].starts_with(piece)
+                };
                 let entry = seen.entry(widen(hash), is_same, |entry| widen(entry.0)).or_insert_with(|| {
                     bytes.resize(bytes.len().next_multiple_of(align as usize), 0);
                     bytes.extend_from_slice(piece);

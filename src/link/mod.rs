@@ -45,9 +45,9 @@ use backpatch_base::output::{Mode, write_with};
 use self::arch::mips_abi::{self, Summary};
 use self::error::{Fallible, Stop};
 use self::frames::Frames;
+use self::input::Inputs;
 pub use self::input::files::{Contents, Disk, Files, MemoryFiles};
 use self::input::files::{Store, path_of};
-use self::input::Inputs;
 use self::layout::{Job, Plan};
 use self::merge::Merged;
 use self::options::Format;
@@ -118,7 +118,11 @@ fn write_to_memory(link: &Link<'_, '_>, inputs: &Inputs<'_>, warnings: &mut Vec<
     Ok(image.into_inner().unwrap_or_else(PoisonError::into_inner))
 }
 
-fn run(options: &Options, files: &dyn Files, deliver: impl FnOnce(&Link<'_, '_>, &Inputs<'_>, &mut Linked) -> Fallible<()>) -> Linked {
+fn run(
+    options: &Options,
+    files: &dyn Files,
+    deliver: impl FnOnce(&Link<'_, '_>, &Inputs<'_>, &mut Linked) -> Fallible<()>,
+) -> Linked {
     let mut linked = Linked::default();
     if let Err(stop) = phases(options, &Store::new(files), &mut linked, deliver) {
         linked.io_failed = !matches!(stop, Stop::Invalid(_));
@@ -157,7 +161,8 @@ fn phases(
     let is_flat = options.format == Format::Binary || script.writes_binary;
     let mut sizes = output::tables::sizes((options, is_flat), (&program, &selection), &frames, &needs, &abi)?;
 
-    let plan = Plan::new(options, script, (&program, &selection), &|id| !program.is_made(id) || sizes[id] > 0, complaints);
+    let plan =
+        Plan::new(options, script, (&program, &selection), &|id| !program.is_made(id) || sizes[id] > 0, complaints);
     let merged = if is_final { Merged::build(&program, &plan, &needs, &mut sizes) } else { Merged::default() };
     if is_final {
         explain::warn_of_uses(&program, options, complaints);

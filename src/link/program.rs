@@ -49,7 +49,10 @@ pub enum Reason {
     WholeArchive,
     Included,
     /// A round of the library search found this symbol in it.
-    Pulled { symbol: GlobalId, round: u32 },
+    Pulled {
+        symbol: GlobalId,
+        round: u32,
+    },
 }
 
 /// Why a section is not in the output.

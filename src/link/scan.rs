@@ -96,7 +96,8 @@ impl Needs {
             let (fixups, edited) = (Fixups::new(program, section), frames.find(id));
             for (index, raw) in section.relocations.iter().enumerate() {
                 if let Ok(fixup) = fixups.decode(index, raw)
-                    && edited.is_none_or(|edited| fixup.referent.is_section() || frames.moved(edited, raw.offset).is_some())
+                    && edited
+                        .is_none_or(|edited| fixup.referent.is_section() || frames.moved(edited, raw.offset).is_some())
                 {
                     needs.note(program, &fixups, &fixup);
                 }
@@ -117,8 +118,11 @@ impl Needs {
         if referent.is_ifunc() {
             self.ifuncs.add(referent.id, referent);
         }
-        if let Some(section) = referent.section().filter(|&id| referent.is_section() && program.sections[id].has(elf::SHF_MERGE)) {
-            let is_plain = matches!(kind.formula, Formula::Absolute | Formula::GotRelative) && kind.field.is_whole_bytes();
+        if let Some(section) =
+            referent.section().filter(|&id| referent.is_section() && program.sections[id].has(elf::SHF_MERGE))
+        {
+            let is_plain =
+                matches!(kind.formula, Formula::Absolute | Formula::GotRelative) && kind.field.is_whole_bytes();
             if !is_plain || !fixups.addend(fixup).is_ok_and(|addend| (addend as u64) < program.sections[section].size) {
                 self.unmergeable.insert(section);
             }
@@ -128,7 +132,9 @@ impl Needs {
             if slot == Slot::Page {
                 self.paged.push((referent, addend));
             } else if arch == Arch::Mips || !x86::is_tls_call(slot) || x86::tls_sequence(fixups, fixup).is_none() {
-                let usage = self.slots.add(SlotKey::new(slot, &referent, addend, arch), SlotUse { referent, word: 0, is_near: false });
+                let usage = self
+                    .slots
+                    .add(SlotKey::new(slot, &referent, addend, arch), SlotUse { referent, word: 0, is_near: false });
                 usage.is_near |= kind.field.range == Range::Signed;
             }
         } else if arch == Arch::Mips && mips::needs_pic_stub(program, fixups, fixup) {

@@ -40,7 +40,8 @@ impl Rule<'_> {
         let (pattern, file) = (self.pattern, program.objects[section.object].name);
         let selector = pattern.sections.iter().position(|it| matches(it.glob, name) && !it.excludes(file))?;
         let flags_fit = section.flags.0 & (pattern.with_flags | pattern.without_flags) == pattern.with_flags;
-        (flags_fit && matches_file(pattern.files.glob, file) && !pattern.files.excludes(file)).then_some(selector as u32)
+        (flags_fit && matches_file(pattern.files.glob, file) && !pattern.files.excludes(file))
+            .then_some(selector as u32)
     }
 }
 
@@ -55,18 +56,23 @@ impl<'a> Selection<'a> {
             }));
             if let Some(constraint) = output.constraint {
                 let mut writable = program.sections.iter().filter(|section| section.has(elf::SHF_WRITE));
-                let is_writable = writable.any(|it| rules[first..].iter().any(|rule| rule.selector_for(program, it, it.name).is_some()));
-                rules[first..].iter_mut().for_each(|rule| rule.is_enabled = is_writable == (constraint == Constraint::Writable));
+                let is_writable = writable
+                    .any(|it| rules[first..].iter().any(|rule| rule.selector_for(program, it, it.name).is_some()));
+                rules[first..]
+                    .iter_mut()
+                    .for_each(|rule| rule.is_enabled = is_writable == (constraint == Constraint::Writable));
             }
         }
-        let mut selection = Self { dropped: program.dropped.clone(), claims: Table::filled(None, program.sections.len()), rules };
+        let mut selection =
+            Self { dropped: program.dropped.clone(), claims: Table::filled(None, program.sections.len()), rules };
         if !script.has_sections {
             return selection;
         }
         for (id, section) in program.sections.entries().filter(|(id, _)| program.dropped[*id].is_none()) {
             let claim = selection.claim(program, section, section.name);
             // A script written for another target knows only COMMON.
-            let claim = claim.or_else(|| selection.claim(program, section, b"COMMON").filter(|_| section.name == b".scommon"));
+            let claim =
+                claim.or_else(|| selection.claim(program, section, b"COMMON").filter(|_| section.name == b".scommon"));
             selection.claims[id] = claim;
             let is_orphan_unwanted = options.orphans == Orphans::Discard;
             if claim.map_or(is_orphan_unwanted, |claim| selection.rules[claim.rule as usize].output.is_discard()) {
@@ -78,7 +84,8 @@ impl<'a> Selection<'a> {
 
     fn claim(&self, program: &Program<'_>, section: &Section<'_>, name: &[u8]) -> Option<Claim> {
         let mut enabled = (0..).zip(&self.rules).filter(|(_, rule)| rule.is_enabled);
-        enabled.find_map(|(index, rule)| Some(Claim { rule: index, selector: rule.selector_for(program, section, name)? }))
+        enabled
+            .find_map(|(index, rule)| Some(Claim { rule: index, selector: rule.selector_for(program, section, name)? }))
     }
 
     #[inline]
@@ -88,7 +95,12 @@ impl<'a> Selection<'a> {
 
     /// `--gc-sections`: drops the allocated sections that no root leads to.
     pub fn collect_garbage(&mut self, program: &Program<'a>, frames: &Frames, has_script: bool) -> Fallible<()> {
-        let mut collector = Collector { program, reached: Table::filled(false, program.sections.len()), pending: Vec::new(), bounded: HashMap::default() };
+        let mut collector = Collector {
+            program,
+            reached: Table::filled(false, program.sections.len()),
+            pending: Vec::new(),
+            bounded: HashMap::default(),
+        };
         let mut companions: HashMap<SectionId, Vec<SectionId>> = HashMap::default();
         for (id, section) in program.sections.entries().filter(|(id, _)| self.is_live(*id)) {
             let is_kept = self.claims[id].is_some_and(|claim| self.rules[claim.rule as usize].pattern.keep);
@@ -96,7 +108,9 @@ impl<'a> Selection<'a> {
                 collector.reached[id] = true;
             } else if is_kept || program.is_made(id) || is_root(section, has_script) {
                 collector.reach(id);
-            } else if let Some(leader) = program.object_of(id).section_id(section.link).filter(|_| section.has(elf::SHF_LINK_ORDER)) {
+            } else if let Some(leader) =
+                program.object_of(id).section_id(section.link).filter(|_| section.has(elf::SHF_LINK_ORDER))
+            {
                 companions.entry(leader).or_default().push(id);
             } else if !section.name.starts_with(b".") {
                 collector.bounded.entry(section.name).or_default().push(id);
@@ -106,8 +120,11 @@ impl<'a> Selection<'a> {
             for group in &object.groups {
                 // A ring, so that any member keeps all.
                 let members = group.members().filter_map(|index| object.section_id(index));
-                let members: Vec<_> = members.filter(|&id| program.sections[id].has(elf::SHF_ALLOC) && self.is_live(id)).collect();
-                for (&member, &next) in members.iter().zip(members.iter().cycle().skip(1)).filter(|pair| pair.0 != pair.1) {
+                let members: Vec<_> =
+                    members.filter(|&id| program.sections[id].has(elf::SHF_ALLOC) && self.is_live(id)).collect();
+                for (&member, &next) in
+                    members.iter().zip(members.iter().cycle().skip(1)).filter(|pair| pair.0 != pair.1)
+                {
                     companions.entry(member).or_default().push(next);
                 }
             }
@@ -116,7 +133,9 @@ impl<'a> Selection<'a> {
         program.roots.iter().for_each(|&root| collector.reach_global(root));
         let is_defined = |&root: &GlobalId| !program.globals.table[root].is_undefined();
         if !program.roots.iter().any(is_defined) && collector.pending.iter().all(|&id| program.is_made(id)) {
-            return Err(Stop::because("--gc-sections would remove everything: no entry symbol is defined, and nothing is kept"));
+            return Err(Stop::because(
+                "--gc-sections would remove everything: no entry symbol is defined, and nothing is kept",
+            ));
         }
         while let Some(id) = collector.pending.pop() {
             if self.is_live(id) {
@@ -132,10 +151,13 @@ impl<'a> Selection<'a> {
 }
 
 fn is_root(section: &Section<'_>, has_script: bool) -> bool {
-    let run_at_start_or_end: [&[u8]; 6] = [b".ctors", b".dtors", b".init_array", b".fini_array", b".preinit_array", b".jcr"];
+    let run_at_start_or_end: [&[u8]; 6] =
+        [b".ctors", b".dtors", b".init_array", b".fini_array", b".preinit_array", b".jcr"];
     matches!(section.kind, elf::SHT_NOTE | elf::SHT_INIT_ARRAY | elf::SHT_FINI_ARRAY | elf::SHT_PREINIT_ARRAY)
         || section.has(elf::SHF_GNU_RETAIN)
-        || (!has_script && (matches!(section.name, b".init" | b".fini") || run_at_start_or_end.iter().any(|name| section.name.starts_with(name))))
+        || (!has_script
+            && (matches!(section.name, b".init" | b".fini")
+                || run_at_start_or_end.iter().any(|name| section.name.starts_with(name))))
 }
 
 struct Collector<'p, 'a> {

@@ -47,7 +47,8 @@ pub fn assumed_gp(object: &Object<'_>, endian: Endian) -> u64 {
 
 /// The floating-point ABI of a program with code for both.
 fn join_float_abis(a: u8, b: u8) -> Option<u8> {
-    let gives_way = |weaker, stronger| matches!((weaker, stronger), (0, _) | (5, 1 | 6 | 7) | (7, 6)) || weaker == stronger;
+    let gives_way =
+        |weaker, stronger| matches!((weaker, stronger), (0, _) | (5, 1 | 6 | 7) | (7, 6)) || weaker == stronger;
     if gives_way(a, b) { Some(b) } else { gives_way(b, a).then_some(a) }
 }
 
@@ -93,7 +94,13 @@ pub fn summarise(program: &Program<'_>, complaints: &mut Vec<Diagnostic>) -> Sum
             match join_float_abis(old, new) {
                 Some(joined) if joined != old => (sum[FLOAT_ABI_FIELD], float_source) = (joined, object),
                 Some(_) => {}
-                None => complaints.push(Diagnostic::warning(format!("{} uses {}, but {} uses {}", object.name, name(new), float_source.name, name(old)))),
+                None => complaints.push(Diagnostic::warning(format!(
+                    "{} uses {}, but {} uses {}",
+                    object.name,
+                    name(new),
+                    float_source.name,
+                    name(old)
+                ))),
             }
             join_abi_records(sum, record);
         }

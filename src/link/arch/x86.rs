@@ -83,7 +83,12 @@ pub fn tls_sequence(fixups: &Fixups<'_, '_>, fixup: &Fixup) -> Option<Rewrite> {
         (true, false, [.., 0x48, 0x8d, 0x3d], [0xe8, ..]) => with_call(3, &[&[0x66; 3], LOAD_FS], None),
         (true, false, [.., 0x48, 0x8d, 0x3d], [0xff, 0x15, ..]) => with_call(3, &[&[0x66; 4], LOAD_FS], None),
         // The large code model: movabs, add, call *%rax.
-        (true, _, [.., 0x48, 0x8d, 0x3d], [0x48, 0xb8, _, _, _, _, _, _, _, _, 0x48 | 0x4c, 0x01, _, 0xff, 0xd0, ..]) => {
+        (
+            true,
+            _,
+            [.., 0x48, 0x8d, 0x3d],
+            [0x48, 0xb8, _, _, _, _, _, _, _, _, 0x48 | 0x4c, 0x01, _, 0xff, 0xd0, ..],
+        ) => {
             if is_general {
                 with_call(3, &[LOAD_FS, LEA_RAX, VALUE, b"\x66\x0f\x1f\x44\0\0"], Some(12))
             } else {
@@ -95,7 +100,9 @@ pub fn tls_sequence(fixups: &Fixups<'_, '_>, fixup: &Fixup) -> Option<Rewrite> {
             with_call(2, &[LOAD_GS, LEA_EAX, VALUE], Some(8))
         }
         (false, false, [.., 0x8d, 0x80..0x88], [0xe8, ..]) => with_call(2, &[LOAD_GS, b"\x90\x8d\x74\x26\0"], None),
-        (false, false, [.., 0x8d, 0x80..0x88], [0xff, 0x90..0x98, ..]) => with_call(2, &[LOAD_GS, b"\x8d\xb6\0\0\0\0"], None),
+        (false, false, [.., 0x8d, 0x80..0x88], [0xff, 0x90..0x98, ..]) => {
+            with_call(2, &[LOAD_GS, b"\x8d\xb6\0\0\0\0"], None)
+        }
         _ => return None,
     };
     let (end, call) = (rewrite.start + rewrite.length, fixups.get(fixup.index + 1)?);
@@ -121,7 +128,8 @@ pub fn direct_opcode(fixups: &Fixups<'_, '_>, fixup: &Fixup) -> Option<[u8; 2]> 
 pub fn lacks_got_base(fixups: &Fixups<'_, '_>, fixup: &Fixup) -> bool {
     let &[.., opcode, modrm] = &fixups.section.data[..fixup.offset()] else { return false };
     // Without the X, the byte before may be no ModRM at all, as in `add $x@GOT, %eax`.
-    let has_modrm = fixup.is(&i386::R_386_GOT32X) || (fixup.is(&i386::R_386_GOT32) && matches!(opcode, 0x8b | 0x8d | 0xff));
+    let has_modrm =
+        fixup.is(&i386::R_386_GOT32X) || (fixup.is(&i386::R_386_GOT32) && matches!(opcode, 0x8b | 0x8d | 0xff));
     has_modrm && modrm & 0xc7 == 5 && fixups.section.has(elf::SHF_EXECINSTR)
 }
 

@@ -48,14 +48,17 @@ impl<'p, 'a> Lines<'p, 'a> {
 
     fn table(&self, section: SectionId) -> Rc<LineTable> {
         let object = self.program.sections[section].object;
-        Rc::clone(self.tables.borrow_mut().entry(object).or_insert_with(|| Rc::new(LineTable::read(self.program, object))))
+        Rc::clone(
+            self.tables.borrow_mut().entry(object).or_insert_with(|| Rc::new(LineTable::read(self.program, object))),
+        )
     }
 
     /// Such as "a.o(.text+0x1c) in `main` (a.c:7)".
     pub fn describe(&self, section: SectionId, offset: u64) -> String {
         let (object, table) = (self.program.object_of(section), self.table(section));
         let mut text = format!("{}({}+{offset:#x})", object.name, show(self.program.sections[section].name));
-        let before = table.labels[..table.labels.partition_point(|label| (label.0, label.1) <= (section, offset))].last();
+        let before =
+            table.labels[..table.labels.partition_point(|label| (label.0, label.1) <= (section, offset))].last();
         if let Some(label) = before.filter(|label| label.0 == section).and_then(|label| object.symbols.get(label.2)) {
             text += &format!(" in `{}`", symbol(object.symbols.name(&label)));
         }
@@ -68,11 +71,14 @@ impl<'p, 'a> Lines<'p, 'a> {
     /// The source line, with `word` marked, if its file can still be read.
     pub fn locate(&self, section: SectionId, offset: u64, word: &[u8]) -> Option<Location> {
         let source = self.table(section).line_at(section, offset)?.clone();
-        let path = [source.folder.join(&*source.file), source.file.to_path_buf()].into_iter().find(|it| self.store.exists(it))?;
+        let path = [source.folder.join(&*source.file), source.file.to_path_buf()]
+            .into_iter()
+            .find(|it| self.store.exists(it))?;
         let text = self.store.decode(self.store.read(&path).ok()?).ok()?;
         let line = text.split(|&byte| byte == b'\n').nth(source.line.checked_sub(1)?)?.trim_ascii_end();
         let whole = line.len() - line.trim_ascii_start().len()..line.len();
-        let marked = memchr::memmem::find(line, word).filter(|_| !word.is_empty()).map_or(whole, |at| at..at + word.len());
+        let marked =
+            memchr::memmem::find(line, word).filter(|_| !word.is_empty()).map_or(whole, |at| at..at + word.len());
         Some(Location::in_line(&source.file.to_string_lossy(), source.line, line, marked))
     }
 }
@@ -91,7 +97,9 @@ impl LineTable {
         }
         for (index, label) in (0..object.symbols.count).filter_map(|index| Some((index, object.symbols.get(index)?))) {
             let name = object.symbols.name(&label);
-            if let (Site::In(section, offset), false) = (object.site_of(&label), name.is_empty() || name.starts_with(b".") || name.starts_with(b"$")) {
+            if let (Site::In(section, offset), false) =
+                (object.site_of(&label), name.is_empty() || name.starts_with(b".") || name.starts_with(b"$"))
+            {
                 table.labels.push((section, offset, index));
             }
         }
@@ -108,7 +116,9 @@ impl LineTable {
         let Some(section) = sections.find(|section| section.name == name.as_bytes()) else { return Vec::new() };
         let (fixups, mut bytes) = (Fixups::new(program, section), section.data.to_vec());
         for fixup in (0..section.relocations.len()).filter_map(|index| fixups.get(index)) {
-            if let (Site::In(to, offset), Formula::Absolute, Ok(addend)) = (fixup.referent.site, fixup.kind.formula, fixups.addend(&fixup)) {
+            if let (Site::In(to, offset), Formula::Absolute, Ok(addend)) =
+                (fixup.referent.site, fixup.kind.formula, fixups.addend(&fixup))
+            {
                 let value = self.starts.get(&to).unwrap_or(&0).wrapping_add(offset).wrapping_add_signed(addend);
                 program.target.endian().write(&mut bytes[fixup.offset()..][..fixup.kind.field.size()], value);
             }
@@ -118,7 +128,8 @@ impl LineTable {
 
     fn read_rows(&self, program: &Program<'_>, id: ObjectId) -> gimli::Result<Vec<(u64, Option<SourceLine>)>> {
         let endian = if program.target.endian() == Endian::Big { RunTimeEndian::Big } else { RunTimeEndian::Little };
-        let sections = gimli::DwarfSections::load(|section| gimli::Result::Ok(self.relocated(program, id, section.name())))?;
+        let sections =
+            gimli::DwarfSections::load(|section| gimli::Result::Ok(self.relocated(program, id, section.name())))?;
         let dwarf = sections.borrow(|bytes| EndianSlice::new(bytes, endian));
         let (mut units, mut found) = (dwarf.units(), Vec::new());
         while let Some(header) = units.next()? {
@@ -134,7 +145,14 @@ impl LineTable {
                     Some(Rc::new(parent.unwrap_or("".as_ref()).join(text(entry.path_name())?)))
                 });
                 let source = file.clone().zip(row.line()).filter(|_| !row.end_sequence());
-                found.push((row.address(), source.map(|(file, line)| SourceLine { folder: Rc::clone(&folder), file, line: line.get() as usize })));
+                found.push((
+                    row.address(),
+                    source.map(|(file, line)| SourceLine {
+                        folder: Rc::clone(&folder),
+                        file,
+                        line: line.get() as usize,
+                    }),
+                ));
             }
         }
         Ok(found)

@@ -20,7 +20,7 @@ use crate::reloc::{FieldError, Formula};
 
 /// A symbol's name as its author wrote it.
 pub fn symbol(name: &[u8]) -> Cow<'_, str> {
-    let demangled = || cpp_demangle::Symbol::new(name).ok()?.demangle(&Default::default()).ok();
+    let demangled = || cpp_demangle::Symbol::new(name).ok()?.demangle().ok();
     name.starts_with(b"_Z").then(demangled).flatten().map_or_else(|| show(name), Cow::Owned)
 }
 
@@ -47,7 +47,8 @@ pub fn failures(link: &Link<'_, '_>, finder: &Finder<'_>, failures: &[Failure]) 
     let (overflowing, others): (Vec<_>, Vec<_>) = others.into_iter().partition(|failure| overflows_got(link, failure));
     if let Some(first) = overflowing.first() {
         let size = link.layout.sizes[link.job.program.made.got];
-        let error = relocation(link, &lines, first).help(format!("{} references cannot reach the GOT, of {size} bytes, from `_gp`", overflowing.len()));
+        let error = relocation(link, &lines, first)
+            .help(format!("{} references cannot reach the GOT, of {size} bytes, from `_gp`", overflowing.len()));
         errors.push(error.help("16 bits reach 64 KiB of it, and there is no second GOT: compile with -mxgot"));
     }
     errors.extend(others.iter().take(limits::ERRORS).map(|failure| relocation(link, &lines, failure)));
@@ -57,7 +58,9 @@ pub fn failures(link: &Link<'_, '_>, finder: &Finder<'_>, failures: &[Failure]) 
 fn overflows_got(link: &Link<'_, '_>, failure: &Failure) -> bool {
     let program = link.job.program;
     let fixup = Fixups::new(program, &program.sections[failure.section]).get(failure.index);
-    program.target.arch() == Arch::Mips && matches!(failure.fault, Fault::Field(_)) && fixup.is_some_and(|it| it.slot().is_some())
+    program.target.arch() == Arch::Mips
+        && matches!(failure.fault, Fault::Field(_))
+        && fixup.is_some_and(|it| it.slot().is_some())
 }
 
 fn signed_hex(value: i64) -> String {
@@ -70,8 +73,12 @@ fn relocation(link: &Link<'_, '_>, lines: &Lines<'_, '_>, failure: &Failure) -> 
     let place = lines.describe(failure.section, offset);
     let Some(fixup) = Fixups::new(program, section).get(failure.index) else {
         return Diagnostic::error(match failure.fault {
-            Fault::UnknownKind => format!("{place}: relocation type {number} is not supported in a static {} link", program.target),
-            Fault::NoSuchSymbol => format!("{place}: the object is damaged: a relocation names a symbol that is not there"),
+            Fault::UnknownKind => {
+                format!("{place}: relocation type {number} is not supported in a static {} link", program.target)
+            }
+            Fault::NoSuchSymbol => {
+                format!("{place}: the object is damaged: a relocation names a symbol that is not there")
+            }
             _ => format!("{place}: the object is damaged: a relocation lies outside its section"),
         });
     };
@@ -79,13 +86,19 @@ fn relocation(link: &Link<'_, '_>, lines: &Lines<'_, '_>, failure: &Failure) -> 
     let (problem, advice) = match &failure.fault {
         Fault::Field(FieldError::OutOfRange { value, allowed }) => {
             let [value, least, most] = [*value, *allowed.start(), *allowed.end()].map(signed_hex);
-            let advice = (fixup.kind.formula == Formula::GpRelative).then_some("small data must lie within 32 KiB of `_gp`: compile with -G0");
+            let advice = (fixup.kind.formula == Formula::GpRelative)
+                .then_some("small data must lie within 32 KiB of `_gp`: compile with -G0");
             (format!("is out of range: {value} is not in [{least}, {most}]"), advice)
         }
-        Fault::Field(FieldError::Misaligned { value, multiple }) => (format!("is misaligned: {} is not a multiple of {multiple}", signed_hex(*value)), None),
+        Fault::Field(FieldError::Misaligned { value, multiple }) => {
+            (format!("is misaligned: {} is not a multiple of {multiple}", signed_hex(*value)), None)
+        }
         Fault::OtherRegion { target, place } => {
             let start = (place + 4) & 0xf000_0000;
-            let problem = format!("is out of range: {target:#x} is not in [{start:#x}, {:#x}], the jump's 256 MiB region", start + 0xfff_fffc);
+            let problem = format!(
+                "is out of range: {target:#x} is not in [{start:#x}, {:#x}], the jump's 256 MiB region",
+                start + 0xfff_fffc
+            );
             (problem, Some("load the address and use `jalr`, as -mlong-calls does"))
         }
         Fault::Discarded => {
@@ -97,7 +110,10 @@ fn relocation(link: &Link<'_, '_>, lines: &Lines<'_, '_>, failure: &Failure) -> 
             };
             (format!("leads into a section that {why}"), None)
         }
-        Fault::NoLowHalf => ("has no R_MIPS_LO16 after it".into(), Some("the object is at fault: for a local symbol, the two come as a pair")),
+        Fault::NoLowHalf => (
+            "has no R_MIPS_LO16 after it".into(),
+            Some("the object is at fault: for a local symbol, the two come as a pair"),
+        ),
         Fault::NotThreadLocal => ("needs a thread-local symbol".into(), None),
         Fault::UnknownSequence => ("is not in a code sequence that the ABI gives for it".into(), None),
         _ => ("lies outside its record".into(), None),

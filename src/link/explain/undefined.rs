@@ -27,11 +27,18 @@ pub fn report(lines: &Lines<'_, '_>, finder: &Finder<'_>, failures: &[&Failure])
         let section = &program.sections[failure.section];
         let Some(raw) = section.relocations.get(failure.index) else { continue };
         let name = program.referent(section.object, raw.symbol).map_or(&[][..], |referent| program.name_of(&referent));
-        references.entry(name).or_insert_with(|| { names.push(name); Vec::new() }).push((failure.section, raw.offset));
+        references
+            .entry(name)
+            .or_insert_with(|| {
+                names.push(name);
+                Vec::new()
+            })
+            .push((failure.section, raw.offset));
     }
     let holders = libraries_with(program, finder, &names[..names.len().min(ADVISED)]);
     let errors = names.iter().take(limits::ERRORS).enumerate().map(|(number, name)| {
-        let (mut error, places) = (Diagnostic::error(format!("undefined symbol `{}`", symbol(name))), &references[name]);
+        let (mut error, places) =
+            (Diagnostic::error(format!("undefined symbol `{}`", symbol(name))), &references[name]);
         error.location = lines.locate(places[0].0, places[0].1, name).map(Box::new);
         for &(section, offset) in places.iter().take(REFERENCES_SHOWN) {
             error = error.help(format!("referred to by {}", lines.describe(section, offset)));
@@ -43,7 +50,10 @@ pub fn report(lines: &Lines<'_, '_>, finder: &Finder<'_>, failures: &[&Failure])
             _ if number >= ADVISED => error,
             _ if let Some(advice) = hidden_definition(program, name) => error.help(advice),
             Some(advice) => error.help(advice),
-            None => error.suggest(&show(name), program.globals.table.iter().filter(|it| !it.is_undefined()).map(|it| show(it.name))),
+            None => error.suggest(
+                &show(name),
+                program.globals.table.iter().filter(|it| !it.is_undefined()).map(|it| show(it.name)),
+            ),
         }
     });
     errors.collect()
@@ -55,13 +65,20 @@ fn hidden_definition(program: &Program<'_>, name: &[u8]) -> Option<String> {
     let as_c = demangled.split_once('(').map(|parts| parts.0.as_bytes());
     program.inputs().iter().find_map(|object| {
         (1..object.symbols.count).find_map(|index| {
-            let found = object.symbols.get(index).filter(|it| it.home != Home::Undefined && it.info.st_type() != elf::STT_FILE)?;
-            let (other, file, is_global) = (object.symbols.name(&found), object.name, index >= object.symbols.first_global);
+            let found = object
+                .symbols
+                .get(index)
+                .filter(|it| it.home != Home::Undefined && it.info.st_type() != elf::STT_FILE)?;
+            let (other, file, is_global) =
+                (object.symbols.name(&found), object.name, index >= object.symbols.first_global);
             match object.site_of(&found) {
-                Site::In(id, _) if other == name && program.dropped[id] == Some(Dropped::Deleted) => {
-                    Some(format!("{file} defines it in {}, which a DELETE statement removes", show(program.sections[id].name)))
+                Site::In(id, _) if other == name && program.dropped[id] == Some(Dropped::Deleted) => Some(format!(
+                    "{file} defines it in {}, which a DELETE statement removes",
+                    show(program.sections[id].name)
+                )),
+                _ if other == name && !is_global => {
+                    Some(format!("{file} defines it, but not as a global: it lacks `.globl`, or is `static`"))
                 }
-                _ if other == name && !is_global => Some(format!("{file} defines it, but not as a global: it lacks `.globl`, or is `static`")),
                 _ if is_global && (other.starts_with(as_cpp.as_bytes()) || Some(other) == as_c) => {
                     Some(format!("{file} defines `{}`: one side lacks `extern \"C\"`", symbol(other)))
                 }
@@ -78,12 +95,19 @@ fn libraries_with<'n>(program: &Program<'_>, finder: &Finder<'_>, names: &[&'n [
     let mut paths: Vec<_> = folders.flat_map(|folder| finder.store.list(folder)).collect();
     paths.retain(|path| path.extension().is_some_and(|extension| extension == "a"));
     for path in paths {
-        let parsed = finder.store.read(&path).ok().and_then(|bytes| Library::parse(finder.store.keep_name(&path), bytes).ok());
-        let Some(library) = parsed.filter(|library| library.target(finder.store) == Some(program.target)) else { continue };
+        let parsed =
+            finder.store.read(&path).ok().and_then(|bytes| Library::parse(finder.store.keep_name(&path), bytes).ok());
+        let Some(library) = parsed.filter(|library| library.target(finder.store) == Some(program.target)) else {
+            continue;
+        };
         // glibc's libm.a is a script that names libm-VERSION.a.
         let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-        let unversioned = stem.split('-').next().filter(|short| finder.store.exists(&path.with_file_name(format!("{short}.a"))));
-        let flag = unversioned.unwrap_or(&stem).strip_prefix("lib").map_or(library.path.to_owned(), |name| format!("-l{name}"));
+        let unversioned =
+            stem.split('-').next().filter(|short| finder.store.exists(&path.with_file_name(format!("{short}.a"))));
+        let flag = unversioned
+            .unwrap_or(&stem)
+            .strip_prefix("lib")
+            .map_or(library.path.to_owned(), |name| format!("-l{name}"));
         // An archive that cannot be read gives no advice.
         _ = library.directory(finder.store, |defined, _| {
             if let Some(name) = names.iter().find(|name| **name == defined) {
@@ -101,11 +125,24 @@ fn libraries_with<'n>(program: &Program<'_>, finder: &Finder<'_>, names: &[&'n [
 pub fn warn_of_uses(program: &Program<'_>, options: &Options, warnings: &mut Vec<Diagnostic>) {
     for (name, text) in program.inputs().iter().flat_map(|object| &object.notes.warnings) {
         if let Some(user) = program.globals.named(name).and_then(|global| global.first_user) {
-            warnings.push(Diagnostic::warning(format!("{} uses `{}`: {}", program.objects[user].name, symbol(name), show(text))));
+            warnings.push(Diagnostic::warning(format!(
+                "{} uses `{}`: {}",
+                program.objects[user].name,
+                symbol(name),
+                show(text)
+            )));
         }
     }
-    let undefined = program.globals.table.iter().filter(|it| options.undefined == Reaction::Warn && it.is_undefined() && !it.is_nocall);
+    let undefined = program
+        .globals
+        .table
+        .iter()
+        .filter(|it| options.undefined == Reaction::Warn && it.is_undefined() && !it.is_nocall);
     for (global, user) in undefined.filter_map(|global| Some((global, global.first_user?))) {
-        warnings.push(Diagnostic::warning(format!("undefined symbol `{}`, which {} uses", symbol(global.name), program.objects[user].name)));
+        warnings.push(Diagnostic::warning(format!(
+            "undefined symbol `{}`, which {} uses",
+            symbol(global.name),
+            program.objects[user].name
+        )));
     }
 }

@@ -91,7 +91,8 @@ impl<'a> Reader<'a> {
             if !quoted && (b" \t,()#".contains(byte) || lookalike(&rest[length..]).is_some()) {
                 break;
             }
-            length += rest[length..].utf8_chunks().next().and_then(|it| it.valid().chars().next()).map_or(1, char::len_utf8);
+            length +=
+                rest[length..].utf8_chunks().next().and_then(|it| it.valid().chars().next()).map_or(1, char::len_utf8);
         }
         if length == 0 {
             return Err(self.at.unexpected("a name"));
@@ -111,7 +112,9 @@ impl<'a> Reader<'a> {
         let word = self.name()?;
         let Some(keyword) = keyword(word) else {
             let error = start.error(format!("`{}` is not a control statement", show(word)));
-            return Err(error.suggest(&show(word), KEYWORDS).help(format!("the statements are {}", KEYWORDS.join(", "))));
+            return Err(error
+                .suggest(&show(word), KEYWORDS)
+                .help(format!("the statements are {}", KEYWORDS.join(", "))));
         };
         loop {
             self.skip_blanks();

@@ -4,7 +4,7 @@ use std::fmt;
 
 use backpatch_base::{Arch, Target};
 use object::elf::{self, FileHeader32, FileHeader64, SectionFlags, SectionType, SymbolInfo, SymbolOther};
-use object::read::elf::{FileHeader, Rel as _, Rela as _, SectionHeader, Sym};
+use object::read::elf::{FileHeader, Rela as _, SectionHeader, Sym};
 use object::{Endianness, LittleEndian, pod};
 
 use crate::link::error::show;

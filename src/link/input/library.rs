@@ -37,10 +37,6 @@ impl<'a> Library<'a> {
         Ok(Self { path, bytes, archive: ArchiveFile::parse(bytes).map_err(|error| damaged(path, error))? })
     }
 
-    pub fn is_thin(&self) -> bool {
-        self.archive.is_thin()
-    }
-
     pub fn member_at(&self, offset: u64, store: &'a Store<'_>) -> Fallible<Member<'a>> {
         self.open(self.archive.member(ArchiveOffset(offset)), store)
     }

@@ -29,7 +29,7 @@ pub struct Inputs<'a> {
 }
 
 pub enum Entry<'a> {
-    Object(FileName<'a>, Elf<'a>),
+    Object(FileName<'a>, Box<Elf<'a>>),
     Library(Library<'a>),
     WholeArchive(Library<'a>),
     Control(Control<'a>),
@@ -44,7 +44,7 @@ pub struct Finder<'a> {
 
 /// A file that has been read, and parsed if it is an object.
 enum Opened<'a> {
-    Object(FileName<'a>, Elf<'a>),
+    Object(FileName<'a>, Box<Elf<'a>>),
     Other(&'a str, &'a [u8]),
 }
 
@@ -126,7 +126,7 @@ impl<'a> Inputs<'a> {
         let (name, bytes) = self.finder.read(path)?;
         let name = FileName { path: name, member: None };
         let object = self.finder.store.keep(raw::wrap(name.path, bytes, target));
-        self.entries.push(Entry::Object(name, parse_object(name, object, self.finder.store)?));
+        self.entries.push(Entry::Object(name, parse_object(name, object, self.finder.store)?.into()));
         Ok(())
     }
 
@@ -160,7 +160,11 @@ fn taken_for_script(mut stop: Stop, name: &str) -> Stop {
     if let Stop::Invalid(errors) = &mut stop {
         let in_file = |error: &&mut Diagnostic| error.location.as_ref().is_some_and(|location| location.file == name);
         let note = format!("{name} is not an object or an archive, so it was read as a linker script");
-        errors.iter_mut().filter(in_file).filter(|it| !it.help.contains(&note)).for_each(|it| it.help.push(note.clone()));
+        errors
+            .iter_mut()
+            .filter(in_file)
+            .filter(|it| !it.help.contains(&note))
+            .for_each(|it| it.help.push(note.clone()));
     }
     stop
 }
@@ -178,7 +182,11 @@ impl<'a> Finder<'a> {
     fn open(&self, path: &Path) -> Fallible<Opened<'a>> {
         let (path, bytes) = self.read(path)?;
         let name = FileName { path, member: None };
-        Ok(if is_elf(bytes) { Opened::Object(name, parse_object(name, bytes, self.store)?) } else { Opened::Other(path, bytes) })
+        Ok(if is_elf(bytes) {
+            Opened::Object(name, parse_object(name, bytes, self.store)?.into())
+        } else {
+            Opened::Other(path, bytes)
+        })
     }
 
     pub fn folders(&self) -> &[PathBuf] {

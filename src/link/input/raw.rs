@@ -21,7 +21,9 @@ pub fn wrap(path: &str, bytes: &[u8], target: Target) -> Vec<u8> {
     object.set_section_data(data, bytes, 1);
     let stem: Vec<_> = path.bytes().map(|byte| if byte.is_ascii_alphanumeric() { byte } else { b'_' }).collect();
     let (size, in_data) = (bytes.len() as u64, SymbolSection::Section(data));
-    for (suffix, value, section) in [("_start", 0, in_data), ("_end", size, in_data), ("_size", size, SymbolSection::Absolute)] {
+    for (suffix, value, section) in
+        [("_start", 0, in_data), ("_end", size, in_data), ("_size", size, SymbolSection::Absolute)]
+    {
         let name = [b"_binary_", &stem[..], suffix.as_bytes()].concat();
         let (kind, scope) = (SymbolKind::Label, SymbolScope::Dynamic);
         object.add_symbol(Symbol { name, value, size: 0, kind, scope, weak: false, section, flags: SymbolFlags::None });

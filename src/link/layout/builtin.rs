@@ -36,18 +36,28 @@ impl Rank {
         let is_zeros = kind == elf::SHT_NOBITS;
         match name {
             _ if !flags.contains(elf::SHF_ALLOC) => Self::NotAllocated,
-            _ if flags.contains(elf::SHF_TLS) => if is_zeros { Self::ThreadZeros } else { Self::ThreadData },
+            _ if flags.contains(elf::SHF_TLS) => {
+                if is_zeros {
+                    Self::ThreadZeros
+                } else {
+                    Self::ThreadData
+                }
+            }
             b".lbss" | b".ldata" | b".lrodata" => Self::Large,
             b".sbss" if is_zeros => Self::SmallZeros,
             _ if is_zeros => Self::Zeros,
             b".init" | b".iplt" => Self::Init,
             b".text" => Self::Text,
-            b".preinit_array" | b".init_array" | b".fini_array" | b".ctors" | b".dtors" | b".data.rel.ro" => Self::Relro,
+            b".preinit_array" | b".init_array" | b".fini_array" | b".ctors" | b".dtors" | b".data.rel.ro" => {
+                Self::Relro
+            }
             b".got" => Self::Got,
             b".sdata" | b".lit4" | b".lit8" => Self::SmallData,
             _ if flags.contains(elf::SHF_WRITE) => Self::Data,
             _ if flags.contains(elf::SHF_EXECINSTR) => Self::Code,
-            _ if matches!(kind, elf::SHT_NOTE | elf::SHT_REL | elf::SHT_RELA | MIPS_ABIFLAGS | MIPS_REGINFO) => Self::Notes,
+            _ if matches!(kind, elf::SHT_NOTE | elf::SHT_REL | elf::SHT_RELA | MIPS_ABIFLAGS | MIPS_REGINFO) => {
+                Self::Notes
+            }
             _ => Self::ReadOnly,
         }
     }

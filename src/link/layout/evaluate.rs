@@ -87,7 +87,8 @@ impl<'a> Pass<'_, 'a> {
             Expr::Query(query, name) => self.query(*query, name),
             Expr::SegmentStart(name, default) => {
                 let options = self.job.options;
-                let named = options.section_starts.iter().find(|start| start.0.as_bytes().strip_prefix(b".") == Some(name));
+                let named =
+                    options.section_starts.iter().find(|start| start.0.as_bytes().strip_prefix(b".") == Some(name));
                 let given = if *name == b"text-segment" { options.image_base } else { named.map(|start| start.1) };
                 given.map_or_else(|| self.evaluate(default), Value::absolute)
             }
@@ -103,7 +104,9 @@ impl<'a> Pass<'_, 'a> {
 
     fn symbol(&mut self, name: &[u8]) -> Value {
         let program = self.job.program;
-        let Some(id) = program.globals.find(name) else { return self.fail(format!("undefined symbol `{}`", show(name))) };
+        let Some(id) = program.globals.find(name) else {
+            return self.fail(format!("undefined symbol `{}`", show(name)));
+        };
         let global = &program.globals.table[id];
         let value = match global.site {
             _ if self.assigned.contains(&id) => self.layout.computed[&id],
@@ -129,11 +132,14 @@ impl<'a> Pass<'_, 'a> {
     fn binary(&mut self, operator: Binary, left: Value, right: Value) -> Value {
         use Binary::{Both, Either, Equal, Greater, GreaterOrEqual, Less, LessOrEqual, Max, Min, NotEqual};
         // Outside an output section, a number that meets an address is an address.
-        let compares = matches!(operator, Less | LessOrEqual | Greater | GreaterOrEqual | Equal | NotEqual | Both | Either);
+        let compares =
+            matches!(operator, Less | LessOrEqual | Greater | GreaterOrEqual | Equal | NotEqual | Both | Either);
         let keeps_section = self.current.is_some() || matches!(operator, Binary::Add | Binary::Subtract);
         let (a, b, base) = match (left.base, right.base) {
             (Base::None, Base::None) => (left.number, right.number, Base::None),
-            (base @ Base::Section(_), Base::None) | (Base::None, base @ Base::Section(_)) if keeps_section => (left.number, right.number, base),
+            (base @ Base::Section(_), Base::None) | (Base::None, base @ Base::Section(_)) if keeps_section => {
+                (left.number, right.number, base)
+            }
             (a, b) if a == b && matches!(operator, Max | Min) => (left.number, right.number, a),
             (a, b) if a == b && self.current.is_some() => (left.number, right.number, Base::None),
             _ => (left.address(&self.layout), right.address(&self.layout), Base::Absolute),
@@ -194,11 +200,13 @@ impl<'a> Pass<'_, 'a> {
                 let is_defined = |id| self.assigned.contains(&id) || globals.table[id].site != Site::Undefined;
                 Value::plain(globals.find(name).is_some_and(is_defined).into())
             }
-            Query::Origin | Query::Length => match self.region_named(name).and_then(|index| self.layout.regions.get(index)) {
-                Some(region) if query == Query::Origin => Value::absolute(region.origin),
-                Some(region) => Value::plain(region.length),
-                None => Value::plain(0),
-            },
+            Query::Origin | Query::Length => {
+                match self.region_named(name).and_then(|index| self.layout.regions.get(index)) {
+                    Some(region) if query == Query::Origin => Value::absolute(region.origin),
+                    Some(region) => Value::plain(region.length),
+                    None => Value::plain(0),
+                }
+            }
             _ => match plan.named(name).map(|id| (id, self.layout.outputs[id])) {
                 None => self.fail(format!("there is no output section {}", show(name))),
                 Some((id, _)) if query == Query::Address => Value::relative(id, 0),

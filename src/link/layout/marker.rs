@@ -91,14 +91,19 @@ impl Pass<'_, '_> {
         let (plan, made, layout) = (self.job.plan, self.job.program.made, &self.layout);
         let end = |id| Value::relative(id, layout.outputs[id].size);
         let present = || plan.ordered().filter(|(id, output)| output.takes_memory() && layout.outputs[*id].size > 0);
-        let end_of_last = |is_wanted: &dyn Fn(&Output<'_>) -> bool| present().rfind(|(_, it)| is_wanted(it)).map(|(id, _)| end(id));
-        let within = |section, offset| plan.output_of[section].map(|id| Value::at(id, layout, layout.addresses[section] + offset));
+        let end_of_last =
+            |is_wanted: &dyn Fn(&Output<'_>) -> bool| present().rfind(|(_, it)| is_wanted(it)).map(|(id, _)| end(id));
+        let within = |section, offset| {
+            plan.output_of[section].map(|id| Value::at(id, layout, layout.addresses[section] + offset))
+        };
         let value = match marker {
             Marker::Start(name) => plan.named(name).map(|id| Value::relative(id, 0)),
             Marker::End(name) => plan.named(name).map(end),
-            Marker::FileHeader => present().next().map(|(id, _)| Value::at(id, layout, layout.header_address.unwrap_or(0))),
+            Marker::FileHeader => {
+                present().next().map(|(id, _)| Value::at(id, layout, layout.header_address.unwrap_or(0)))
+            }
             Marker::EndOfCode => end_of_last(&|output| output.has(elf::SHF_EXECINSTR)),
-            Marker::EndOfData => end_of_last(&Output::has_contents),
+            Marker::EndOfData => end_of_last(&|output| output.has_contents()),
             Marker::StartOfZeros => match present().find(|(_, output)| !output.has_contents()) {
                 Some((id, _)) => Some(Value::relative(id, 0)),
                 None => end_of_last(&|_| true),
@@ -110,8 +115,10 @@ impl Pass<'_, '_> {
             Marker::Got => within(made.got, 0),
             Marker::GpDistance => Some(Value::absolute(0)),
             Marker::Gp => {
-                let is_small = |output: &Output<'_>| matches!(output.rank(), Rank::Got | Rank::SmallData | Rank::SmallZeros);
-                let small = present().filter(|(_, output)| is_small(output)).min_by_key(|(id, _)| layout.outputs[*id].address);
+                let is_small =
+                    |output: &Output<'_>| matches!(output.rank(), Rank::Got | Rank::SmallData | Rank::SmallZeros);
+                let small =
+                    present().filter(|(_, output)| is_small(output)).min_by_key(|(id, _)| layout.outputs[*id].address);
                 let got = within(made.got, GP_BIAS);
                 if layout.sizes[made.got] > 0 { got } else { small.map(|(id, _)| Value::relative(id, GP_BIAS)).or(got) }
             }

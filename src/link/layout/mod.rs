@@ -115,9 +115,19 @@ fn align_up(address: u64, align: u64) -> u64 {
 }
 
 impl<'j, 'a> Job<'j, 'a> {
-    pub fn new((options, script): (&'a Options, &'a Script<'a>), program: &'j Program<'a>, plan: &'j Plan<'a>, merged: &'j Merged, frames: &'j Frames) -> Self {
+    pub fn new(
+        (options, script): (&'a Options, &'a Script<'a>),
+        program: &'j Program<'a>,
+        plan: &'j Plan<'a>,
+        merged: &'j Merged,
+        frames: &'j Frames,
+    ) -> Self {
         let assigned = |with_provide: bool| -> HashSet<_> {
-            script.assignments().filter(|it| with_provide || !it.provide).filter_map(|it| program.globals.find(it.name)).collect()
+            script
+                .assignments()
+                .filter(|it| with_provide || !it.provide)
+                .filter_map(|it| program.globals.find(it.name))
+                .collect()
         };
         let (scripted, overridden) = (assigned(true), assigned(false));
         let markers = program.globals.table.entries().filter(|(id, it)| it.is_computed && !scripted.contains(id));
@@ -140,7 +150,11 @@ impl<'j, 'a> Job<'j, 'a> {
 
     pub fn encoder(&self) -> Encoder<Endianness> {
         let (target, machine) = (self.program.target, self.machine());
-        Encoder::new(if target.endian() == Endian::Big { Endianness::Big } else { Endianness::Little }, target.is_64_bit(), machine)
+        Encoder::new(
+            if target.endian() == Endian::Big { Endianness::Big } else { Endianness::Little },
+            target.is_64_bit(),
+            machine,
+        )
     }
 
     /// Where a byte of an input section went, if the section is linked.
@@ -159,7 +173,9 @@ impl<'j, 'a> Job<'j, 'a> {
     #[inline(always)]
     pub fn sum(&self, layout: &Layout, referent: &Referent, addend: i64) -> Option<u64> {
         Some(match referent.site {
-            Site::In(section, offset) if referent.is_section() => self.locate(layout, section, offset.wrapping_add_signed(addend))?.1,
+            Site::In(section, offset) if referent.is_section() => {
+                self.locate(layout, section, offset.wrapping_add_signed(addend))?.1
+            }
             Site::In(section, offset) => self.locate(layout, section, offset)?.1.wrapping_add_signed(addend),
             Site::Absolute(address) => address.wrapping_add_signed(addend),
             Site::Computed(id) => layout.computed.get(&id)?.address(layout).wrapping_add_signed(addend),
@@ -178,11 +194,19 @@ impl<'j, 'a> Job<'j, 'a> {
             ..Layout::default()
         };
         for _ in 0..MOST_PASSES {
-            let before = (layout.outputs.clone(), layout.computed.clone(), layout.regions.clone(), layout.header_size, layout.header_address);
+            let before = (
+                layout.outputs.clone(),
+                layout.computed.clone(),
+                layout.regions.clone(),
+                layout.header_size,
+                layout.header_address,
+            );
             let mut pass = Pass::run(self, layout);
             pass.make_segments();
             layout = pass.layout;
-            if (&before.0, &before.1, &before.2, before.3, before.4) != (&layout.outputs, &layout.computed, &layout.regions, layout.header_size, layout.header_address) {
+            if (&before.0, &before.1, &before.2, before.3, before.4)
+                != (&layout.outputs, &layout.computed, &layout.regions, layout.header_size, layout.header_address)
+            {
                 continue;
             }
             layout.pages = self.pages(&layout, needs);
@@ -200,7 +224,8 @@ impl<'j, 'a> Job<'j, 'a> {
     }
 
     fn pages(&self, layout: &Layout, needs: &Needs) -> Vec<u32> {
-        let pages: HashSet<_> = needs.paged.iter().filter_map(|(it, addend)| self.sum(layout, it, *addend)).map(page_of).collect();
+        let pages: HashSet<_> =
+            needs.paged.iter().filter_map(|(it, addend)| self.sum(layout, it, *addend)).map(page_of).collect();
         let mut pages = Vec::from_iter(pages);
         pages.sort_unstable();
         pages
@@ -214,17 +239,27 @@ impl<'j, 'a> Job<'j, 'a> {
     fn check(&self, layout: &Layout) -> Vec<Diagnostic> {
         let mut errors = Vec::new();
         let highest = if self.program.target.is_64_bit() { u64::MAX - 1 } else { 1 << 32 };
-        let present = || self.plan.ordered().map(|(id, output)| (output, layout.outputs[id])).filter(|it| it.1.size > 0);
-        for (output, placed) in present().filter(|(_, it)| it.address.max(it.load_address).saturating_add(it.size) > highest) {
+        let present =
+            || self.plan.ordered().map(|(id, output)| (output, layout.outputs[id])).filter(|it| it.1.size > 0);
+        for (output, placed) in
+            present().filter(|(_, it)| it.address.max(it.load_address).saturating_add(it.size) > highest)
+        {
             let (name, Placed { address, size, .. }) = (show(output.name), placed);
-            errors.push(Diagnostic::error(format!("{name}, of {size:#x} bytes at {address:#x}, runs past the end of the address space")));
+            errors.push(Diagnostic::error(format!(
+                "{name}, of {size:#x} bytes at {address:#x}, runs past the end of the address space"
+            )));
         }
         if layout.contents_end > limits::OUTPUT_BYTES {
-            errors.push(Diagnostic::error(format!("the output would be over the limit of {} MiB", limits::OUTPUT_BYTES >> 20)));
+            errors.push(Diagnostic::error(format!(
+                "the output would be over the limit of {} MiB",
+                limits::OUTPUT_BYTES >> 20
+            )));
         }
         let is_overlay = |output: &Output<'_>| output.command().is_some_and(|command| command.is_overlay);
         let running = present().filter(|(it, _)| it.takes_memory()).map(|(it, at)| (at.address, at.size, it));
-        let loaded = present().filter(|(it, _)| it.takes_memory() && it.has_contents()).map(|(it, at)| (at.load_address, at.size, it));
+        let loaded = present()
+            .filter(|(it, _)| it.takes_memory() && it.has_contents())
+            .map(|(it, at)| (at.load_address, at.size, it));
         for (is_load, mut spans) in [(false, Vec::from_iter(running)), (true, Vec::from_iter(loaded))] {
             if !errors.is_empty() || self.options.is_relocatable() || (self.options.allow_overlap && !self.is_flat()) {
                 break;
@@ -232,9 +267,20 @@ impl<'j, 'a> Job<'j, 'a> {
             spans.sort_by_key(|span| span.0);
             for &[a, b] in spans.array_windows().filter(|[a, b]| a.0 + a.1 > b.0) {
                 // Sections at one address that load elsewhere are overlays, declared or not.
-                if is_load || !(a.0 == b.0 || (is_overlay(a.2) && is_overlay(b.2))) || !a.2.has_contents() || !b.2.has_contents() {
-                    let span = |(start, size, output): (u64, u64, &Output<'_>)| format!("{} ({start:#x} to {:#x})", show(output.name), start + size - 1);
-                    errors.push(Diagnostic::error(format!("{} overlaps {}{}", span(b), span(a), if is_load { " where they are loaded" } else { "" })));
+                if is_load
+                    || !(a.0 == b.0 || (is_overlay(a.2) && is_overlay(b.2)))
+                    || !a.2.has_contents()
+                    || !b.2.has_contents()
+                {
+                    let span = |(start, size, output): (u64, u64, &Output<'_>)| {
+                        format!("{} ({start:#x} to {:#x})", show(output.name), start + size - 1)
+                    };
+                    errors.push(Diagnostic::error(format!(
+                        "{} overlaps {}{}",
+                        span(b),
+                        span(a),
+                        if is_load { " where they are loaded" } else { "" }
+                    )));
                 }
             }
         }

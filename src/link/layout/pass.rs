@@ -42,7 +42,8 @@ impl<'j, 'a> Pass<'j, 'a> {
         layout.trace.clear();
         let loading = vec![Loading::default(); job.script.regions.len() + 1];
         let (assigned, errors, fill) = Default::default();
-        let mut pass = Self { job, layout, dot: 0, current: None, assigned, errors, at: None, fill, previous: None, loading };
+        let mut pass =
+            Self { job, layout, dot: 0, current: None, assigned, errors, at: None, fill, previous: None, loading };
         for (index, region) in job.script.regions.iter().enumerate() {
             pass.at = Some(region.at);
             let (origin, length) = (pass.address_of(&region.origin), pass.address_of(&region.length));
@@ -50,7 +51,8 @@ impl<'j, 'a> Pass<'j, 'a> {
         }
         if !job.script.has_sections {
             let header_size = if job.is_flat() { 0 } else { pass.layout.header_size };
-            pass.dot = job.options.image_base.unwrap_or(builtin::image_base(job.program.target)).wrapping_add(header_size);
+            pass.dot =
+                job.options.image_base.unwrap_or(builtin::image_base(job.program.target)).wrapping_add(header_size);
             pass.layout.relro = 0..0;
         }
         for step in &job.plan.steps {
@@ -93,13 +95,18 @@ impl<'j, 'a> Pass<'j, 'a> {
         match &statement.action {
             Action::Assign(assignment) => {
                 let globals = &self.job.program.globals;
-                let is_settled = |id: &GlobalId| assignment.provide && (self.assigned.contains(id) || self.job.overridden.contains(id));
-                traced = globals.find(assignment.name).filter(|id| globals.table[*id].is_computed && !is_settled(id)).map(|id| {
-                    let value = self.anchored(&assignment.value);
-                    self.layout.computed.insert(id, value);
-                    self.assigned.insert(id);
-                    value.address(&self.layout)
-                });
+                let is_settled = |id: &GlobalId| {
+                    assignment.provide && (self.assigned.contains(id) || self.job.overridden.contains(id))
+                };
+                traced = globals
+                    .find(assignment.name)
+                    .filter(|id| globals.table[*id].is_computed && !is_settled(id))
+                    .map(|id| {
+                        let value = self.anchored(&assignment.value);
+                        self.layout.computed.insert(id, value);
+                        self.assigned.insert(id);
+                        value.address(&self.layout)
+                    });
             }
             Action::MoveDot(value) => {
                 let address = self.anchored(value).address(&self.layout);
@@ -165,7 +172,8 @@ impl<'j, 'a> Pass<'j, 'a> {
         if output.has(elf::SHF_TLS) && self.previous.is_none_or(|it| !job.plan.outputs[it].has(elf::SHF_TLS)) {
             align = align.max(job.thread_align);
         }
-        let is_empty = !output.items.iter().any(|item| item.section().map_or(item.divides(), |id| self.layout.sizes[id] > 0));
+        let is_empty =
+            !output.items.iter().any(|item| item.section().map_or(item.divides(), |id| self.layout.sizes[id] > 0));
         let is_allocated = output.has(elf::SHF_ALLOC) && !job.options.is_relocatable();
         let region = if is_allocated { self.region_for(output, address) } else { None };
         let unaligned = match (address, region) {
@@ -246,10 +254,16 @@ impl<'j, 'a> Pass<'j, 'a> {
             self.dot
         } else if output.has(elf::SHF_WRITE) != was(elf::SHF_WRITE) {
             align_up(self.dot, page).wrapping_add(self.dot % page)
-        } else if previous.is_some_and(|previous| self.is_relro(previous)) && !self.is_relro(output) && !self.layout.relro.is_empty() {
+        } else if previous.is_some_and(|previous| self.is_relro(previous))
+            && !self.is_relro(output)
+            && !self.layout.relro.is_empty()
+        {
             self.layout.relro.end = align_up(self.dot, COMMON_PAGE_SIZE);
             self.layout.relro.end
-        } else if separates_code && job.options.paging == Paging::Paged && output.has(elf::SHF_EXECINSTR) != was(elf::SHF_EXECINSTR) {
+        } else if separates_code
+            && job.options.paging == Paging::Paged
+            && output.has(elf::SHF_EXECINSTR) != was(elf::SHF_EXECINSTR)
+        {
             align_up(self.dot, page)
         } else {
             self.dot
@@ -274,7 +288,13 @@ impl<'j, 'a> Pass<'j, 'a> {
         })
     }
 
-    fn loading_for(&mut self, output: &Output<'a>, region: Option<usize>, has_address: bool, (unaligned, start, align): (u64, u64, u64)) -> Loading {
+    fn loading_for(
+        &mut self,
+        output: &Output<'a>,
+        region: Option<usize>,
+        has_address: bool,
+        (unaligned, start, align): (u64, u64, u64),
+    ) -> Loading {
         let command = output.command();
         if let Some(address) = command.and_then(|command| command.load_address.as_ref()) {
             return Loading { distance: self.address_of(address).wrapping_sub(start), region: None };
@@ -285,7 +305,11 @@ impl<'j, 'a> Pass<'j, 'a> {
             Some(load_region) if Some(load_region) != region => {
                 let next = self.layout.regions[load_region].next;
                 let follows_input = command.is_some_and(|command| command.align_with_input);
-                let load_address = if follows_input { next.wrapping_add(start.wrapping_sub(unaligned)) } else { align_up(next, align) };
+                let load_address = if follows_input {
+                    next.wrapping_add(start.wrapping_sub(unaligned))
+                } else {
+                    align_up(next, align)
+                };
                 Loading { distance: load_address.wrapping_sub(start), region: Some(load_region) }
             }
             None if !has_address && output.has(elf::SHF_ALLOC) => last,
@@ -296,9 +320,12 @@ impl<'j, 'a> Pass<'j, 'a> {
     fn occupy(&mut self, region: Option<usize>, output: &Output<'_>, start: u64, end: u64) {
         let Some(index) = region else { return };
         let RegionUse { origin, length, next } = self.layout.regions[index];
-        let (limit, section, region) = (origin.saturating_add(length), show(output.name), show(self.job.script.regions[index].name));
+        let (limit, section, region) =
+            (origin.saturating_add(length), show(output.name), show(self.job.script.regions[index].name));
         if start < origin {
-            self.complain(format!("{section} at {start:#x} is below the region `{region}`, which starts at {origin:#x}"));
+            self.complain(format!(
+                "{section} at {start:#x} is below the region `{region}`, which starts at {origin:#x}"
+            ));
         } else if end > limit && end > start {
             self.complain(format!("{section} does not fit in the region `{region}`: it is {} bytes over", end - limit));
         }

@@ -112,7 +112,8 @@ impl<'a> Output<'a> {
         if let Some(first) = sections().next().filter(|_| self.kind == elf::SHT_NULL) {
             self.absorb(&program.sections[first]);
         }
-        let has_data = items.iter().any(|item| matches!(item, Item::Statement(Statement { action: Action::Data { .. }, .. })));
+        let has_data =
+            items.iter().any(|item| matches!(item, Item::Statement(Statement { action: Action::Data { .. }, .. })));
         match (self.kind, has_data) {
             (elf::SHT_NULL, true) => (self.kind, self.flags) = (elf::SHT_PROGBITS, elf::SHF_ALLOC),
             (elf::SHT_NULL, false) if self.name.starts_with(b".debug") => self.kind = elf::SHT_PROGBITS,
@@ -188,10 +189,18 @@ impl<'a> Plan<'a> {
 
     /// The output sections, in order.
     pub fn ordered(&self) -> impl DoubleEndedIterator<Item = (OutputId, &Output<'a>)> {
-        self.steps.iter().filter_map(|step| if let Step::Output(id) = *step { Some((id, &self.outputs[id])) } else { None })
+        self.steps
+            .iter()
+            .filter_map(|step| if let Step::Output(id) = *step { Some((id, &self.outputs[id])) } else { None })
     }
 
-    fn add_described(&mut self, script: &'a Script<'a>, program: &Program<'a>, selection: &Selection<'a>, claimed: Vec<Vec<(SectionId, u32)>>) {
+    fn add_described(
+        &mut self,
+        script: &'a Script<'a>,
+        program: &Program<'a>,
+        selection: &Selection<'a>,
+        claimed: Vec<Vec<(SectionId, u32)>>,
+    ) {
         let mut rules = selection.rules.iter().zip(claimed);
         for statement in &script.statements {
             let Action::Output(command) = &statement.action else {
@@ -220,7 +229,7 @@ impl<'a> Plan<'a> {
 
     fn add_orphan(&mut self, program: &Program<'a>, id: SectionId, is_relocatable: bool, has_script: bool) {
         let section = &program.sections[id];
-        let name = match section.name {
+        let name: &[u8] = match section.name {
             b"COMMON" => b".bss",
             b".scommon" => b".sbss",
             b".tcommon" => b".tbss",
@@ -229,14 +238,20 @@ impl<'a> Plan<'a> {
         };
         // A later link must still be able to drop or merge these one by one.
         let stays_apart = is_relocatable && (section.has(elf::SHF_GROUP) || section.has(elf::SHF_LINK_ORDER));
-        let output = if stays_apart { self.outputs.add(Output::new(name)) } else { *self.by_name.entry(name).or_insert_with(|| self.outputs.add(Output::new(name))) };
+        let output = if stays_apart {
+            self.outputs.add(Output::new(name))
+        } else {
+            *self.by_name.entry(name).or_insert_with(|| self.outputs.add(Output::new(name)))
+        };
         self.outputs[output].items.push(Item::Section(id));
     }
 
     /// Puts each after the last section of its kind, or else of the nearest earlier kind.
     fn insert_orphans(&mut self, orphans: &[OutputId]) {
         let described = self.steps.iter().enumerate().filter_map(|(at, step)| match *step {
-            Step::Output(id) if self.outputs[id].sections().next().is_some() => Some((self.outputs[id].rank().coarse(), at, self.outputs[id].command())),
+            Step::Output(id) if self.outputs[id].sections().next().is_some() => {
+                Some((self.outputs[id].rank().coarse(), at, self.outputs[id].command()))
+            }
             _ => None,
         });
         let mut described: Vec<_> = described.filter(|it| it.0 != Rank::NotAllocated).collect();
@@ -244,10 +259,14 @@ impl<'a> Plan<'a> {
         let mut keyed: Vec<_> = self.steps.iter().enumerate().map(|(at, step)| ((at, None), *step)).collect();
         for &id in orphans {
             let rank = self.outputs[id].rank();
-            let anchor = described[..described.partition_point(|it| it.0 <= rank.coarse())].last().or(described.first());
+            let anchor =
+                described[..described.partition_point(|it| it.0 <= rank.coarse())].last().or(described.first());
             let mut after = anchor.filter(|_| rank != Rank::NotAllocated).map_or(self.steps.len(), |anchor| anchor.1);
             // A symbol assigned just after a section marks that section's end.
-            while matches!(self.steps.get(after + 1), Some(Step::Statement(Statement { action: Action::Assign(_), .. }))) {
+            while matches!(
+                self.steps.get(after + 1),
+                Some(Step::Statement(Statement { action: Action::Assign(_), .. }))
+            ) {
                 after += 1;
             }
             self.outputs[id].neighbour = anchor.and_then(|anchor| anchor.2);
@@ -279,6 +298,10 @@ fn sort_claimed(sections: &mut [(SectionId, u32)], pattern: &InputPattern<'_>, p
             };
             keys.iter().map(by).fold(Ordering::Equal, Ordering::then)
         });
-        sections.iter_mut().filter(|it| keys_of(it.1) == keys).zip(sorted).for_each(|(place, section)| *place = section);
+        sections
+            .iter_mut()
+            .filter(|it| keys_of(it.1) == keys)
+            .zip(sorted)
+            .for_each(|(place, section)| *place = section);
     }
 }

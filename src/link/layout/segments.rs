@@ -72,7 +72,11 @@ impl Pass<'_, '_> {
     fn permissions(&self, id: OutputId) -> ProgramFlags {
         let output = &self.job.plan.outputs[id];
         let is_writable = output.has(elf::SHF_WRITE) || self.job.options.paging == Paging::Contiguous;
-        ProgramFlags(elf::PF_R.0 | (elf::PF_W.0 * u32::from(is_writable)) | (elf::PF_X.0 * u32::from(output.has(elf::SHF_EXECINSTR))))
+        ProgramFlags(
+            elf::PF_R.0
+                | (elf::PF_W.0 * u32::from(is_writable))
+                | (elf::PF_X.0 * u32::from(output.has(elf::SHF_EXECINSTR))),
+        )
     }
 
     fn usual_segments(&self, present: &[OutputId], thread_local: Draft) -> Vec<Draft> {
@@ -82,12 +86,19 @@ impl Pass<'_, '_> {
             let output = plan.output_of[section].filter(|_| layout.sizes[section] > 0);
             Draft::of(kind, output.into_iter().collect())
         };
-        let mut drafts = vec![holding(elf::PT_MIPS_ABIFLAGS, made.mips_abi), holding(elf::PT_MIPS_REGINFO, made.mips_registers)];
+        let mut drafts =
+            vec![holding(elf::PT_MIPS_ABIFLAGS, made.mips_abi), holding(elf::PT_MIPS_REGINFO, made.mips_registers)];
         drafts.extend(self.loads(present));
         let notes = present.iter().filter(|&&id| plan.outputs[id].kind == elf::SHT_NOTE);
         drafts.extend(notes.map(|&id| Draft::of(elf::PT_NOTE, vec![id])));
-        let in_relro = present.iter().filter(|&&id| layout.relro.contains(&layout.outputs[id].address) && plan.outputs[id].takes_memory());
-        drafts.extend([thread_local, holding(elf::PT_GNU_EH_FRAME, made.frame_index), Draft::of(elf::PT_GNU_RELRO, in_relro.copied().collect())]);
+        let in_relro = present
+            .iter()
+            .filter(|&&id| layout.relro.contains(&layout.outputs[id].address) && plan.outputs[id].takes_memory());
+        drafts.extend([
+            thread_local,
+            holding(elf::PT_GNU_EH_FRAME, made.frame_index),
+            Draft::of(elf::PT_GNU_RELRO, in_relro.copied().collect()),
+        ]);
         drafts.retain(|draft| !draft.members.is_empty() || draft.headers.is_some());
         let asks_to_execute = || job.program.inputs().iter().any(|object| object.notes.executable_stack);
         let execute = elf::PF_X.0 * u32::from(job.options.executable_stack.unwrap_or_else(asks_to_execute));
@@ -107,15 +118,27 @@ impl Pass<'_, '_> {
             // A page has one set of permissions, and the later of two mappings would win it.
             let shares_page = (end - 1) / page == start / page;
             let is_alike = self.permissions(last) == self.permissions(next)
-                || (job.program.target.arch() == Arch::Mips && job.options.separate_code != Some(true) && (self.permissions(last).0 | self.permissions(next).0) & elf::PF_W.0 == 0);
-            let is_near = start <= align_up(end, page).saturating_add(placed[next].align.min(page) - 1) || (start - end < page && is_alike);
-            start >= end && distance(last) == distance(next) && (shares_page || (is_near && is_alike && (has_contents(last) || !has_contents(next))))
+                || (job.program.target.arch() == Arch::Mips
+                    && job.options.separate_code != Some(true)
+                    && (self.permissions(last).0 | self.permissions(next).0) & elf::PF_W.0 == 0);
+            let is_near = start <= align_up(end, page).saturating_add(placed[next].align.min(page) - 1)
+                || (start - end < page && is_alike);
+            start >= end
+                && distance(last) == distance(next)
+                && (shares_page || (is_near && is_alike && (has_contents(last) || !has_contents(next))))
         };
-        let mut loads: Vec<_> = loaded.chunk_by(continues).map(|members| Draft::of(elf::PT_LOAD, members.to_vec())).collect();
+        let mut loads: Vec<_> =
+            loaded.chunk_by(continues).map(|members| Draft::of(elf::PT_LOAD, members.to_vec())).collect();
         let uses_headers = job.program.globals.named(b"__ehdr_start").is_some();
         let is_moved = job.options.section_starts.iter().any(|start| start.0 == ".text");
-        let wants_headers = if job.script.has_sections { job.script.loads_headers() } else { uses_headers || (!is_moved && job.options.paging == Paging::Paged) };
-        if let Some(&first) = loaded.first().filter(|&&first| wants_headers && placed[first].address >= self.layout.header_size) {
+        let wants_headers = if job.script.has_sections {
+            job.script.loads_headers()
+        } else {
+            uses_headers || (!is_moved && job.options.paging == Paging::Paged)
+        };
+        if let Some(&first) =
+            loaded.first().filter(|&&first| wants_headers && placed[first].address >= self.layout.header_size)
+        {
             if placed[first].address % page < self.layout.header_size && self.permissions(first) != elf::PF_R {
                 loads.insert(0, Draft::of(elf::PT_LOAD, Vec::new()));
             }
@@ -139,7 +162,12 @@ impl Pass<'_, '_> {
             });
         }
         // A section stays in the segments of the one before, and those before any take the first named.
-        let mut names = job.script.outputs().map(|command| &command.segments[..]).find(|names| !names.is_empty()).unwrap_or_default();
+        let mut names = job
+            .script
+            .outputs()
+            .map(|command| &command.segments[..])
+            .find(|names| !names.is_empty())
+            .unwrap_or_default();
         for (id, output) in job.plan.ordered() {
             self.point_at(output.source.map(|source| source.0.at));
             names = output.command().map(|command| &command.segments[..]).filter(|it| !it.is_empty()).unwrap_or(names);
@@ -150,7 +178,8 @@ impl Pass<'_, '_> {
             for name in names.iter().chain(first_load).filter(|name| **name != b"NONE") {
                 match commands.iter().position(|command| command.name == *name).map(|at| &mut drafts[at]) {
                     Some(draft) if draft.kind == elf::PT_LOAD && !output.takes_memory() => {}
-                    Some(draft) if draft.kind != elf::PT_LOAD && output.source.is_none() && !output.has(elf::SHF_TLS) => {}
+                    Some(draft)
+                        if draft.kind != elf::PT_LOAD && output.source.is_none() && !output.has(elf::SHF_TLS) => {}
                     Some(draft) => draft.members.push(id),
                     None => self.complain(format!("there is no segment `{}`", show(name))),
                 }
@@ -162,7 +191,8 @@ impl Pass<'_, '_> {
     }
 
     fn load_align(&self, draft: &Draft) -> u64 {
-        let needed = draft.members.iter().map(|&id| self.layout.outputs[id].align.next_power_of_two()).max().unwrap_or(1);
+        let needed =
+            draft.members.iter().map(|&id| self.layout.outputs[id].align.next_power_of_two()).max().unwrap_or(1);
         if self.job.options.paging == Paging::Paged { self.job.page_size() } else { needed }
     }
 
@@ -172,7 +202,8 @@ impl Pass<'_, '_> {
         let mut is_placed = crate::link::ids::Table::<OutputId, _>::filled(false, job.plan.outputs.len());
         let loads = || drafts.iter().filter(|draft| draft.kind == elf::PT_LOAD);
         self.layout.header_address = None;
-        if let Some(first) = loads().skip_while(|draft| draft.headers.is_none()).find_map(|draft| draft.members.first()) {
+        if let Some(first) = loads().skip_while(|draft| draft.headers.is_none()).find_map(|draft| draft.members.first())
+        {
             let below = self.layout.outputs[*first].address.checked_sub(header_size);
             self.layout.header_address = below.map(|address| address - address % job.page_size());
             if below.is_none() {
@@ -202,7 +233,9 @@ impl Pass<'_, '_> {
                 outputs[id].offset = align_up(end, outputs[id].align.min(job.page_size()));
                 end = outputs[id].offset.saturating_add(outputs[id].size);
             } else {
-                let near = last.filter(|_| output.has(elf::SHF_TLS)).map(|it| it.offset.wrapping_add(outputs[id].address.wrapping_sub(it.address)));
+                let near = last
+                    .filter(|_| output.has(elf::SHF_TLS))
+                    .map(|it| it.offset.wrapping_add(outputs[id].address.wrapping_sub(it.address)));
                 outputs[id].offset = near.unwrap_or(end);
             }
         }
@@ -248,7 +281,9 @@ impl Pass<'_, '_> {
         match draft.kind {
             elf::PT_LOAD => segment.align = self.load_align(draft),
             elf::PT_GNU_STACK => (segment.memory_size, segment.align) = (job.options.stack_size, 16),
-            elf::PT_GNU_RELRO if layout.relro.contains(&segment.address) => (segment.memory_size, segment.align) = (layout.relro.end - segment.address, 1),
+            elf::PT_GNU_RELRO if layout.relro.contains(&segment.address) => {
+                (segment.memory_size, segment.align) = (layout.relro.end - segment.address, 1)
+            }
             _ => {}
         }
         Segment { flags: draft.flags.unwrap_or(segment.flags), ..segment }

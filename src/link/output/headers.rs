@@ -52,10 +52,15 @@ impl Link<'_, '_> {
         let (job, layout, encoder) = (self.job, self.layout, self.job.encoder());
         let (program, is_rela) = (job.program, job.program.target.is_64_bit());
         let groups = self.groups();
-        let is_written = |id: &OutputId| layout.outputs[*id].size > 0 || (job.options.is_relocatable() && job.plan.outputs[*id].sections().any(|it| !program.is_made(it)));
+        let is_written = |id: &OutputId| {
+            layout.outputs[*id].size > 0
+                || (job.options.is_relocatable() && job.plan.outputs[*id].sections().any(|it| !program.is_made(it)))
+        };
         let written: Vec<_> = job.plan.ordered().map(|(id, _)| id).filter(is_written).collect();
-        let has_relocations = |id: &OutputId| job.plan.outputs[*id].sections().any(|it| !program.sections[it].relocations.is_empty());
-        let relocated: Vec<_> = written.iter().copied().filter(|id| self.writes_relocations() && has_relocations(id)).collect();
+        let has_relocations =
+            |id: &OutputId| job.plan.outputs[*id].sections().any(|it| !program.sections[it].relocations.is_empty());
+        let relocated: Vec<_> =
+            written.iter().copied().filter(|id| self.writes_relocations() && has_relocations(id)).collect();
         let mut numbers = 1 + groups.len() as u32..;
         let mut number = |ids: &[OutputId]| {
             let mut indices: Indices = Table::filled(None, job.plan.outputs.len());
@@ -63,12 +68,19 @@ impl Link<'_, '_> {
             (indices, numbers.start)
         };
         let ((indices, section_count), (relocation_indices, symbols_index)) = (number(&written), number(&relocated));
-        let symbols = (job.options.strip != Strip::All || self.writes_relocations()).then(|| self.symbol_table(&indices, section_count));
+        let symbols = (job.options.strip != Strip::All || self.writes_relocations())
+            .then(|| self.symbol_table(&indices, section_count));
         let mut builder = Builder { blocks: Vec::new(), end: layout.contents_end, headers: Vec::new(), names: vec![0] };
         for group in &groups {
             let members = group.members.iter().flat_map(|&id| [indices[id], relocation_indices[id]]).flatten();
-            let words = [u32::from(group.is_comdat)].into_iter().chain(members).map(|word| object::U32::new(encoder.endian(), word));
-            let sh_info = symbols.as_ref().and_then(|symbols| self.symbol_number(symbols, &indices, &group.signature)).unwrap_or(0);
+            let words = [u32::from(group.is_comdat)]
+                .into_iter()
+                .chain(members)
+                .map(|word| object::U32::new(encoder.endian(), word));
+            let sh_info = symbols
+                .as_ref()
+                .and_then(|symbols| self.symbol_number(symbols, &indices, &group.signature))
+                .unwrap_or(0);
             let header = SectionHeader { sh_link: symbols_index, sh_info, ..encoder.comdat_section_header() };
             builder.add(&[b".group"], header, object::pod::bytes_of_slice(&Vec::from_iter(words)).to_vec());
         }
@@ -79,10 +91,23 @@ impl Link<'_, '_> {
             for &id in &relocated {
                 let output = &job.plan.outputs[id];
                 let sh_flags = SectionFlags(elf::SHF_INFO_LINK.0 | output.flags.0 & elf::SHF_GROUP.0);
-                let header = SectionHeader { sh_link: symbols_index, sh_info: indices[id].unwrap_or(0), sh_flags, ..encoder.relocation_section_header(is_rela) };
-                builder.add(&[if is_rela { b".rela" } else { b".rel" }, output.name], header, self.relocations(id, &symbols, &indices));
+                let header = SectionHeader {
+                    sh_link: symbols_index,
+                    sh_info: indices[id].unwrap_or(0),
+                    sh_flags,
+                    ..encoder.relocation_section_header(is_rela)
+                };
+                builder.add(
+                    &[if is_rela { b".rela" } else { b".rel" }, output.name],
+                    header,
+                    self.relocations(id, &symbols, &indices),
+                );
             }
-            builder.add(&[b".symtab"], encoder.symtab_section_header(symbols_index + 1, symbols.first_global), symbols.entries);
+            builder.add(
+                &[b".symtab"],
+                encoder.symtab_section_header(symbols_index + 1, symbols.first_global),
+                symbols.entries,
+            );
             builder.add(&[b".strtab"], encoder.strtab_section_header(), symbols.names);
             if let Some(wide) = symbols.wide_indices {
                 builder.add(&[b".symtab_shndx"], encoder.symtab_shndx_section_header(symbols_index), wide);
@@ -161,8 +186,10 @@ impl Link<'_, '_> {
         let mut code = plan.ordered().filter(|(_, output)| output.has(elf::SHF_EXECINSTR)).map(|(id, _)| id);
         let address = plan.named(b".text").or_else(|| code.next()).map_or(0, |id| self.layout.outputs[id].address);
         let name = show(program.entry_name);
-        let known = program.globals.table.iter().filter(|global| !global.is_undefined()).map(|global| show(global.name));
-        let warning = Diagnostic::warning(format!("cannot find the entry symbol `{name}`; the program starts at {address:#x}"));
+        let known =
+            program.globals.table.iter().filter(|global| !global.is_undefined()).map(|global| show(global.name));
+        let warning =
+            Diagnostic::warning(format!("cannot find the entry symbol `{name}`; the program starts at {address:#x}"));
         warnings.push(warning.suggest(&name, known));
         Ok(address)
     }
@@ -213,13 +240,22 @@ impl Link<'_, '_> {
             let (fixups, edited) = (Fixups::new(job.program, &job.program.sections[id]), job.frames.find(id));
             for fixup in (0..fixups.section.relocations.len()).filter_map(|index| fixups.get(index)) {
                 let (raw, referent) = (fixup.raw, &fixup.referent);
-                let Some(offset) = edited.map_or(Some(raw.offset), |it| job.frames.moved(it, raw.offset)) else { continue };
+                let Some(offset) = edited.map_or(Some(raw.offset), |it| job.frames.moved(it, raw.offset)) else {
+                    continue;
+                };
                 let Some(r_sym) = self.symbol_number(symbols, indices, referent) else { continue };
                 let r_addend = match referent.site {
-                    Site::In(section, start) if referent.is_section() => job.locate(layout, section, start.wrapping_add_signed(raw.addend)).map_or(0, |(output, address)| address.wrapping_sub(layout.outputs[output].address) as i64),
+                    Site::In(section, start) if referent.is_section() => job
+                        .locate(layout, section, start.wrapping_add_signed(raw.addend))
+                        .map_or(0, |(output, address)| address.wrapping_sub(layout.outputs[output].address) as i64),
                     _ => raw.addend,
                 };
-                let relocation = Rel { r_offset: layout.addresses[id] + offset, r_sym, r_type: elf::RelocationType(raw.number), r_addend };
+                let relocation = Rel {
+                    r_offset: layout.addresses[id] + offset,
+                    r_sym,
+                    r_type: elf::RelocationType(raw.number),
+                    r_addend,
+                };
                 job.encoder().relocation(&mut bytes, job.program.target.is_64_bit(), &relocation);
             }
         }

@@ -86,9 +86,17 @@ enum Source<'p> {
 }
 
 impl<'l, 'a> Link<'l, 'a> {
-    pub fn new(job: &'l Job<'l, 'a>, layout: &'l Layout, selection: &'l Selection<'a>, needs: &'l Needs, abi: &'l Summary) -> Self {
+    pub fn new(
+        job: &'l Job<'l, 'a>,
+        layout: &'l Layout,
+        selection: &'l Selection<'a>,
+        needs: &'l Needs,
+        abi: &'l Summary,
+    ) -> Self {
         let program = job.program;
-        let referent = |name: &[u8]| program.globals.find(name).map(|id| program.global_referent(id)).filter(|it| it.site != Site::Undefined);
+        let referent = |name: &[u8]| {
+            program.globals.find(name).map(|id| program.global_referent(id)).filter(|it| it.site != Site::Undefined)
+        };
         let is_final_mips = program.target.arch() == backpatch_base::Arch::Mips && !job.options.is_relocatable();
         let gp = referent(b"_gp").filter(|_| is_final_mips).and_then(|gp| job.sum(layout, &gp, 0)).unwrap_or(0);
         let gp_distance = referent(b"_gp_disp").filter(|_| is_final_mips).map(|referent| referent.id);
@@ -99,9 +107,14 @@ impl<'l, 'a> Link<'l, 'a> {
     pub fn write(&self, sink: &dyn Sink, warnings: &mut Vec<Diagnostic>) -> Fallible<Vec<Failure>> {
         let blocks = if self.job.is_flat() { Vec::new() } else { self.elf_blocks(warnings)? };
         let mut pieces = self.pieces();
-        pieces.extend(blocks.iter().map(|(offset, bytes)| Piece { offset: *offset, size: bytes.len() as u64, source: Source::Ready(bytes) }));
+        pieces.extend(blocks.iter().map(|(offset, bytes)| Piece {
+            offset: *offset,
+            size: bytes.len() as u64,
+            source: Source::Ready(bytes),
+        }));
         pieces.sort_by_key(|piece| piece.offset);
-        let size = pieces.iter().map(|piece| piece.offset + piece.size).max().unwrap_or(0).max(self.layout.contents_end);
+        let size =
+            pieces.iter().map(|piece| piece.offset + piece.size).max().unwrap_or(0).max(self.layout.contents_end);
         sink.resize(size)?;
         let mut start = pieces.first().map_or(0, |piece| piece.offset);
         let batches = pieces.chunk_by(|_, next| {
@@ -121,7 +134,11 @@ impl<'l, 'a> Link<'l, 'a> {
         let (hashes, failures): (Vec<_>, Vec<_>) = results.into_iter().collect::<io::Result<_>>()?;
         if let Some((offset, length)) = hash_place {
             let hashes: Vec<u8> = hashes.into_iter().flatten().flat_map(u128::to_le_bytes).collect();
-            sink.put(offset, &[0, 1].map(|seed| XxHash3_128::oneshot_with_seed(seed, &hashes).to_le_bytes()).as_flattened()[..length])?;
+            sink.put(
+                offset,
+                &[0, 1].map(|seed| XxHash3_128::oneshot_with_seed(seed, &hashes).to_le_bytes()).as_flattened()
+                    [..length],
+            )?;
         }
         Ok(failures.concat())
     }
@@ -134,8 +151,13 @@ impl<'l, 'a> Link<'l, 'a> {
     }
 
     fn build_id_place(&self) -> Option<(u64, usize)> {
-        let (Some(BuildId::Hash { bytes }), id) = (&self.job.options.build_id, self.job.program.made.build_id) else { return None };
-        let offset = self.file_offset(self.job.plan.output_of[id].filter(|_| self.layout.sizes[id] > 0)?, self.layout.addresses[id])?;
+        let (Some(BuildId::Hash { bytes }), id) = (&self.job.options.build_id, self.job.program.made.build_id) else {
+            return None;
+        };
+        let offset = self.file_offset(
+            self.job.plan.output_of[id].filter(|_| self.layout.sizes[id] > 0)?,
+            self.layout.addresses[id],
+        )?;
         Some((offset + tables::NOTE_HEADER_BYTES, *bytes))
     }
 
@@ -143,9 +165,16 @@ impl<'l, 'a> Link<'l, 'a> {
         let (job, layout) = (self.job, self.layout);
         let mut pieces = Vec::with_capacity(layout.sizes.len() + layout.fillers.len());
         for (output, described) in job.plan.ordered() {
-            for id in described.sections().filter(|&id| layout.sizes[id] > 0 && job.program.sections[id].kind != elf::SHT_NOBITS) {
+            for id in described
+                .sections()
+                .filter(|&id| layout.sizes[id] > 0 && job.program.sections[id].kind != elf::SHT_NOBITS)
+            {
                 let source = job.merged.contents(id).map_or(Source::Section(id), Source::Ready);
-                pieces.extend(self.file_offset(output, layout.addresses[id]).map(|offset| Piece { offset, size: layout.sizes[id], source }));
+                pieces.extend(self.file_offset(output, layout.addresses[id]).map(|offset| Piece {
+                    offset,
+                    size: layout.sizes[id],
+                    source,
+                }));
             }
         }
         for filler in &layout.fillers {

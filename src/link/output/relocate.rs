@@ -40,7 +40,9 @@ impl Link<'_, '_> {
         let (fixups, address) = (Fixups::new(program, section), self.layout.addresses[id]);
         let mut patcher = Patcher { link: self, fixups, section, address, bytes, skipped: None };
         for (index, raw) in section.relocations.iter().enumerate() {
-            let Some(offset) = edited.map_or(Some(raw.offset), |edited| frames.moved(edited, raw.offset)) else { continue };
+            let Some(offset) = edited.map_or(Some(raw.offset), |edited| frames.moved(edited, raw.offset)) else {
+                continue;
+            };
             let result = patcher.fixups.decode(index, raw).and_then(|mut fixup| {
                 if edited.is_some() {
                     fixup.referent = self.own_copy(section, &fixup);
@@ -57,8 +59,15 @@ impl Link<'_, '_> {
     pub(super) fn own_copy(&self, section: &Section<'_>, fixup: &Fixup) -> Referent {
         let (program, referent) = (self.job.program, fixup.referent);
         let object = &program.objects[section.object];
-        match object.symbols.get(fixup.raw.symbol).filter(|_| !referent.is_local()).map(|symbol| object.site_of(&symbol)) {
-            Some(site @ Site::In(id, _)) if self.selection.is_live(id) && program.sections[id].has(elf::SHF_EXECINSTR) => {
+        match object
+            .symbols
+            .get(fixup.raw.symbol)
+            .filter(|_| !referent.is_local())
+            .map(|symbol| object.site_of(&symbol))
+        {
+            Some(site @ Site::In(id, _))
+                if self.selection.is_live(id) && program.sections[id].has(elf::SHF_EXECINSTR) =>
+            {
                 Referent { site, kind: elf::STT_FUNC, ..referent }
             }
             _ => referent,
@@ -84,7 +93,8 @@ impl Link<'_, '_> {
     }
 
     pub(super) fn module_base(&self) -> u64 {
-        self.layout.thread_block + if self.job.program.target.arch() == Arch::Mips { mips::MODULE_POINTER_BIAS } else { 0 }
+        self.layout.thread_block
+            + if self.job.program.target.arch() == Arch::Mips { mips::MODULE_POINTER_BIAS } else { 0 }
     }
 }
 
@@ -93,7 +103,10 @@ impl Patcher<'_, '_> {
     fn apply(&mut self, fixup: &Fixup, offset: usize) -> Result<(), Fault> {
         let (link, referent, formula) = (self.link, &fixup.referent, fixup.kind.formula);
         let (layout, program) = (link.layout, link.job.program);
-        if self.skipped == Some(fixup.index) || formula == Formula::None || (formula == Formula::Hint && !x86::is_descriptor_call(fixup)) {
+        if self.skipped == Some(fixup.index)
+            || formula == Formula::None
+            || (formula == Formula::Hint && !x86::is_descriptor_call(fixup))
+        {
             return Ok(());
         }
         let addend = self.fixups.addend(fixup)?;
@@ -104,7 +117,11 @@ impl Patcher<'_, '_> {
         if is_undefined && self.must_be_defined(fixup) {
             return Err(Fault::Undefined);
         }
-        let sum = if self.section.has(elf::SHF_ALLOC) { link.target(referent, addend) } else { link.job.sum(layout, referent, addend) };
+        let sum = if self.section.has(elf::SHF_ALLOC) {
+            link.target(referent, addend)
+        } else {
+            link.job.sum(layout, referent, addend)
+        };
         let Some(sum) = sum else { return self.refer_to_dropped(fixup, addend, offset) };
         let place = self.address.wrapping_add(offset as u64);
         let value = match formula {
@@ -124,7 +141,10 @@ impl Patcher<'_, '_> {
             Formula::GpRelative => sum.wrapping_add(self.assumed_gp(fixup)).wrapping_sub(link.gp),
             Formula::PageOffset => sum.wrapping_sub(mips::page_of(sum).into()),
             Formula::ThreadOffset => self.thread_offset(referent, sum, layout.thread_pointer)?,
-            Formula::NegatedThreadOffset => self.thread_offset(referent, sum.wrapping_sub(addend as u64), layout.thread_pointer)?.wrapping_neg().wrapping_add_signed(addend),
+            Formula::NegatedThreadOffset => self
+                .thread_offset(referent, sum.wrapping_sub(addend as u64), layout.thread_pointer)?
+                .wrapping_neg()
+                .wrapping_add_signed(addend),
             // On x86 the code that found the module's block now finds the thread pointer.
             Formula::ModuleOffset if program.target.arch() == Arch::X86 && self.section.has(elf::SHF_EXECINSTR) => {
                 self.thread_offset(referent, sum, layout.thread_pointer)?
@@ -133,7 +153,9 @@ impl Patcher<'_, '_> {
             Formula::Module => 1,
             Formula::Size => program.size_of(referent).wrapping_add_signed(addend),
             Formula::None | Formula::Hint => return self.rewrite_tls(fixup, 0),
-            Formula::SlotOffset(_) | Formula::SlotAddress(_) | Formula::SlotFromPc(_) => return self.apply_slot(fixup, addend, sum, offset),
+            Formula::SlotOffset(_) | Formula::SlotAddress(_) | Formula::SlotFromPc(_) => {
+                return self.apply_slot(fixup, addend, sum, offset);
+            }
         };
         self.store(fixup.kind.field, offset, value)
     }
@@ -152,8 +174,16 @@ impl Patcher<'_, '_> {
         let (program, options) = (self.link.job.program, self.link.job.options);
         let SymbolId::Global(id) = fixup.referent.id else { return self.section.has(elf::SHF_ALLOC) };
         let global = &program.globals.table[id];
-        let was_dropped = || program.objects[self.section.object].symbols.get(fixup.raw.symbol).is_some_and(|it| it.home != crate::link::input::elf::Home::Undefined);
-        let is_weak = program.objects[self.section.object].symbols.get(fixup.raw.symbol).is_some_and(|it| it.info.st_bind() == elf::STB_WEAK);
+        let was_dropped = || {
+            program.objects[self.section.object]
+                .symbols
+                .get(fixup.raw.symbol)
+                .is_some_and(|it| it.home != crate::link::input::elf::Home::Undefined)
+        };
+        let is_weak = program.objects[self.section.object]
+            .symbols
+            .get(fixup.raw.symbol)
+            .is_some_and(|it| it.info.st_bind() == elf::STB_WEAK);
         let is_excused = global.is_nocall || (is_weak && !was_dropped()) || !self.section.has(elf::SHF_ALLOC);
         !is_excused && options.undefined == Reaction::Error
     }
@@ -166,7 +196,10 @@ impl Patcher<'_, '_> {
         }
         // Debugging data may share a part, such as a header's macros, with the copy that was kept.
         let shared = match fixup.referent.site {
-            Site::In(id, start) if let Some(Dropped::Duplicate(Some(twin))) = link.selection.dropped[id] && link.job.program.sections[twin].is_debug() => {
+            Site::In(id, start)
+                if let Some(Dropped::Duplicate(Some(twin))) = link.selection.dropped[id]
+                    && link.job.program.sections[twin].is_debug() =>
+            {
                 link.job.sum(link.layout, &Referent { site: Site::In(twin, start), ..fixup.referent }, addend)
             }
             _ => None,
@@ -202,7 +235,8 @@ impl Patcher<'_, '_> {
 
     fn rewrite_tls(&mut self, fixup: &Fixup, value: u64) -> Result<(), Fault> {
         let rewrite = x86::tls_sequence(&self.fixups, fixup).ok_or(Fault::UnknownSequence)?;
-        let place = self.bytes.get_mut(rewrite.start..rewrite.start + rewrite.code().len()).ok_or(Fault::OutsideSection)?;
+        let place =
+            self.bytes.get_mut(rewrite.start..rewrite.start + rewrite.code().len()).ok_or(Fault::OutsideSection)?;
         place.copy_from_slice(rewrite.code());
         self.skipped = rewrite.covers_call.then_some(fixup.index + 1);
         rewrite.value_at.map_or(Ok(()), |at| self.store(Field::bytes(4, Range::Signed), rewrite.start + at, value))
@@ -218,20 +252,27 @@ impl Patcher<'_, '_> {
         }
         if target.arch() == Arch::X86 && x86::is_tls_call(slot) {
             // On x86-64 the addend only leads from the field to the instruction's end.
-            let variable = if target.is_64_bit() && !referent.is_section() { sum.wrapping_sub(addend as u64) } else { sum.wrapping_add(4 * u64::from(target.is_64_bit())) };
+            let variable = if target.is_64_bit() && !referent.is_section() {
+                sum.wrapping_sub(addend as u64)
+            } else {
+                sum.wrapping_add(4 * u64::from(target.is_64_bit()))
+            };
             match self.rewrite_tls(fixup, link.offset_from(layout.thread_pointer, referent, variable)) {
                 Err(Fault::UnknownSequence) if slot == Slot::ModuleAndOffset => {}
                 result => return result,
             }
         }
-        if let Some(opcode) = x86::direct_opcode(&self.fixups, fixup).filter(|_| !link.job.options.no_relax && referent.section().is_some() && offset >= 2)
+        if let Some(opcode) = x86::direct_opcode(&self.fixups, fixup)
+            .filter(|_| !link.job.options.no_relax && referent.section().is_some() && offset >= 2)
             && self.store(field, offset, sum.wrapping_sub(place)).is_ok()
         {
             self.bytes[offset - 2..offset].copy_from_slice(&opcode);
             return Ok(());
         }
         let word = match slot {
-            Slot::Page => layout.pages.binary_search(&mips::page_of(sum)).ok().map(|page| (mips::GOT_HEADER.len() + page) as u64),
+            Slot::Page => {
+                layout.pages.binary_search(&mips::page_of(sum)).ok().map(|page| (mips::GOT_HEADER.len() + page) as u64)
+            }
             _ => {
                 let number = link.needs.slots.number(&SlotKey::new(slot, referent, addend, target.arch()));
                 number.map(|number| link.job.first_slot(layout) + u64::from(link.needs.slots.entries[number].1.word))
@@ -241,7 +282,9 @@ impl Patcher<'_, '_> {
         let value = match fixup.kind.formula {
             _ if target.arch() == Arch::Mips => address.wrapping_sub(link.gp),
             Formula::SlotFromPc(_) => address.wrapping_add_signed(addend).wrapping_sub(place),
-            Formula::SlotOffset(_) if !x86::lacks_got_base(&self.fixups, fixup) => address.wrapping_add_signed(addend).wrapping_sub(link.got),
+            Formula::SlotOffset(_) if !x86::lacks_got_base(&self.fixups, fixup) => {
+                address.wrapping_add_signed(addend).wrapping_sub(link.got)
+            }
             _ => address.wrapping_add_signed(addend),
         };
         self.store(field, offset, value)
@@ -250,11 +293,14 @@ impl Patcher<'_, '_> {
     /// For `-r`: a section's symbol becomes that of the output section, so an addend in the field grows.
     fn adjust_addend(&mut self, fixup: &Fixup, addend: i64, offset: usize) -> Result<(), Fault> {
         let (link, referent) = (self.link, &fixup.referent);
-        let moved = if referent.is_section() { link.job.sum(link.layout, referent, addend) } else { Some(addend as u64) };
+        let moved =
+            if referent.is_section() { link.job.sum(link.layout, referent, addend) } else { Some(addend as u64) };
         match moved {
             None => self.refer_to_dropped(fixup, addend, offset),
             Some(_) if link.job.program.target.is_64_bit() => Ok(()),
-            Some(moved) if fixup.kind.formula == Formula::GpRelative => self.store(fixup.kind.field, offset, moved.wrapping_add(self.assumed_gp(fixup))),
+            Some(moved) if fixup.kind.formula == Formula::GpRelative => {
+                self.store(fixup.kind.field, offset, moved.wrapping_add(self.assumed_gp(fixup)))
+            }
             Some(moved) if referent.is_section() => self.store(fixup.addend_field(), offset, moved),
             Some(_) => Ok(()),
         }

@@ -55,7 +55,8 @@ impl Link<'_, '_> {
     /// If relocations are written, the symbol of the section numbered N is the symbol numbered N.
     pub(super) fn symbol_table(&self, indices: &Indices, section_count: u32) -> SymbolTable {
         let (program, encoder) = (self.job.program, self.job.encoder());
-        let most: usize = program.objects.iter().map(|it| it.symbols.first_global as usize).sum::<usize>() + program.globals.table.len();
+        let most: usize = program.objects.iter().map(|it| it.symbols.first_global as usize).sum::<usize>()
+            + program.globals.table.len();
         let mut table = SymbolTable {
             entries: Vec::with_capacity((most + 1) * encoder.sym_size() as usize),
             names: Vec::with_capacity(most * 32),
@@ -69,7 +70,9 @@ impl Link<'_, '_> {
         table.add(None, b"", entry(SymbolInfo(0), elf::SHN_UNDEF, 0));
         if self.writes_relocations() {
             let mut addresses = vec![0; section_count as usize];
-            indices.entries().for_each(|(id, index)| index.iter().for_each(|&it| addresses[it as usize] = self.layout.outputs[id].address));
+            indices.entries().for_each(|(id, index)| {
+                index.iter().for_each(|&it| addresses[it as usize] = self.layout.outputs[id].address)
+            });
             for (index, &address) in (0..).zip(&addresses).skip(1) {
                 let symbol = entry(SymbolInfo::new(elf::STB_LOCAL, elf::STT_SECTION), elf::SHN_UNDEF, address);
                 table.add(None, b"", Sym { section: Some(index), ..symbol });
@@ -87,10 +90,18 @@ impl Link<'_, '_> {
         table
     }
 
-    fn add_locals(&self, table: &mut SymbolTable, indices: &Indices, object: &Object<'_>, id_of: impl Fn(u32) -> SymbolId) {
+    fn add_locals(
+        &self,
+        table: &mut SymbolTable,
+        indices: &Indices,
+        object: &Object<'_>,
+        id_of: impl Fn(u32) -> SymbolId,
+    ) {
         let locals = if self.writes_relocations() { Locals::All } else { self.job.options.locals };
         for index in (1..object.symbols.first_global).filter(|_| locals != Locals::None) {
-            let Some(symbol) = object.symbols.get(index).filter(|it| it.info.st_type() != elf::STT_SECTION) else { continue };
+            let Some(symbol) = object.symbols.get(index).filter(|it| it.info.st_type() != elf::STT_SECTION) else {
+                continue;
+            };
             let (site, name) = (object.site_of(&symbol), object.symbols.name(&symbol));
             let is_merged = || matches!(site, Site::In(id, _) if self.job.program.sections[id].has(elf::SHF_MERGE));
             let is_temporary = name.starts_with(b".L") || name.starts_with(b"$L");
@@ -105,19 +116,27 @@ impl Link<'_, '_> {
 
     fn global_entry(&self, id: GlobalId, global: &Global<'_>, indices: &Indices) -> Option<Sym> {
         let program = self.job.program;
-        let is_weak = if global.is_undefined() { !global.is_wanted || (global.is_nocall && !self.job.options.is_relocatable()) } else { global.strength == Strength::Weak && !global.is_computed };
+        let is_weak = if global.is_undefined() {
+            !global.is_wanted || (global.is_nocall && !self.job.options.is_relocatable())
+        } else {
+            global.strength == Strength::Weak && !global.is_computed
+        };
         let info = SymbolInfo::new(if is_weak { elf::STB_WEAK } else { elf::STB_GLOBAL }, global.kind);
         let symbol = match (program.global_referent(id).site, global.strength) {
             (Site::Undefined, _) if !self.writes_relocations() && !is_weak => return None,
             (Site::Undefined, _) => entry(info, elf::SHN_UNDEF, 0),
-            (Site::Absolute(align), Strength::Common) => entry(info, if global.is_small_common { SymbolSection(0xff03) } else { elf::SHN_COMMON }, align),
+            (Site::Absolute(align), Strength::Common) => {
+                entry(info, if global.is_small_common { SymbolSection(0xff03) } else { elf::SHN_COMMON }, align)
+            }
             (site, _) => self.placed_entry(site, info, indices)?,
         };
         // Joined with other code, a position-independent function must say so itself.
         let loses_flag = program.target.arch() == Arch::Mips
             && self.job.options.is_relocatable()
             && global.kind == elf::STT_FUNC
-            && global.definer.is_some_and(|definer| program.objects[definer].flags & !self.abi.flags & mips_abi::PIC != 0);
+            && global
+                .definer
+                .is_some_and(|definer| program.objects[definer].flags & !self.abi.flags & mips_abi::PIC != 0);
         let st_other = SymbolOther(global.other.0 | if loses_flag { mips::PIC_FUNCTION } else { 0 });
         Some(Sym { st_other, st_size: global.size, ..symbol })
     }
@@ -127,13 +146,16 @@ impl Link<'_, '_> {
         let (output, address) = match site {
             Site::Undefined => return None,
             Site::Absolute(value) => (None, value),
-            Site::In(section, offset) => self.job.locate(self.layout, section, offset).map(|(output, address)| (Some(output), address))?,
+            Site::In(section, offset) => {
+                self.job.locate(self.layout, section, offset).map(|(output, address)| (Some(output), address))?
+            }
             Site::Computed(id) => {
                 let value = self.layout.computed.get(&id)?;
                 (if let Base::Section(output) = value.base { Some(output) } else { None }, value.address(self.layout))
             }
         };
-        let value = if info.st_type() == elf::STT_TLS { address.wrapping_sub(self.layout.thread_block) } else { address };
+        let value =
+            if info.st_type() == elf::STT_TLS { address.wrapping_sub(self.layout.thread_block) } else { address };
         // A symbol of an empty section stays relative, to a neighbour.
         let section = output.and_then(|output| indices[output].or_else(|| self.neighbour(output, indices)));
         Some(Sym { section, ..entry(info, elf::SHN_ABS, value) })
@@ -142,7 +164,8 @@ impl Link<'_, '_> {
     #[cold]
     fn neighbour(&self, empty: OutputId, indices: &Indices) -> Option<u32> {
         let address = self.layout.outputs[empty].address;
-        let present = indices.entries().filter(|(id, index)| index.is_some() && self.job.plan.outputs[*id].takes_memory());
+        let present =
+            indices.entries().filter(|(id, index)| index.is_some() && self.job.plan.outputs[*id].takes_memory());
         *present.min_by_key(|(id, _)| address.wrapping_sub(self.layout.outputs[*id].address))?.1
     }
 }

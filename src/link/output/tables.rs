@@ -40,7 +40,10 @@ pub fn sizes(
     frames.sections.iter().for_each(|section| sizes[section.id] = section.size);
     let (made, word, ifuncs) = (program.made, program.target.pointer_bytes() as u64, needs.ifuncs.entries.len() as u64);
     if ifuncs > 0 && program.target.arch() == Arch::Mips {
-        return Err(Stop::because(format!("`{}` is an indirect function, which MIPS does not have", show(program.name_of(&needs.ifuncs.entries[0].1)))));
+        return Err(Stop::because(format!(
+            "`{}` is an indirect function, which MIPS does not have",
+            show(program.name_of(&needs.ifuncs.entries[0].1))
+        )));
     }
     let has_header = program.target.arch() == Arch::Mips && (needs.slot_words > 0 || !needs.paged.is_empty());
     let required = [
@@ -52,11 +55,15 @@ pub fn sizes(
     ];
     for (id, size) in required {
         if size > 0 && !selection.is_live(id) {
-            return Err(Stop::because(format!("the script discards {}, which the program needs", show(program.sections[id].name))));
+            return Err(Stop::because(format!(
+                "the script discards {}, which the program needs",
+                show(program.sections[id].name)
+            )));
         }
         sizes[id] = size;
     }
-    let has_frames = options.eh_frame_header && !options.is_relocatable() && frames.sections.iter().any(|it| it.size > 0);
+    let has_frames =
+        options.eh_frame_header && !options.is_relocatable() && frames.sections.iter().any(|it| it.size > 0);
     let optional = [
         (made.build_id, build_id_bytes(options).map(|bytes| NOTE_HEADER_BYTES + bytes.next_multiple_of(4))),
         (made.frame_index, has_frames.then(|| FRAME_INDEX_HEADER_BYTES + 8 * frames.functions().count() as u64)),
@@ -64,7 +71,9 @@ pub fn sizes(
         (made.mips_registers, abi.registers.map(|_| MIPS_RECORD_BYTES)),
     ];
     // Nothing reads these from a flat image, unless the script has a use for them.
-    for (id, size) in optional.into_iter().filter(|&(id, _)| selection.is_live(id) && (!is_flat || selection.claims[id].is_some())) {
+    for (id, size) in
+        optional.into_iter().filter(|&(id, _)| selection.is_live(id) && (!is_flat || selection.claims[id].is_some()))
+    {
         sizes[id] = size.unwrap_or(0);
     }
     Ok(sizes)
@@ -79,7 +88,9 @@ impl Link<'_, '_> {
             _ if id == made.got => self.fill_got(bytes),
             _ if id == made.frame_index => self.fill_frame_index(bytes, address),
             _ if id == made.pic_stubs => {
-                let stubs = bytes.chunks_exact_mut(mips::PIC_STUB_BYTES as usize).zip((address..).step_by(mips::PIC_STUB_BYTES as usize));
+                let stubs = bytes
+                    .chunks_exact_mut(mips::PIC_STUB_BYTES as usize)
+                    .zip((address..).step_by(mips::PIC_STUB_BYTES as usize));
                 for ((stub, address), (_, function)) in stubs.zip(&self.needs.pic_stubs.entries) {
                     mips::write_pic_stub(stub, address, self.target(function, 0).unwrap_or(0), endian);
                 }
@@ -139,10 +150,16 @@ impl Link<'_, '_> {
                 program.target.endian().write(place, resolver);
             } else if id == made.ifunc_stubs {
                 let after_jump = layout.addresses[id] + number * x86::IFUNC_STUB_BYTES + 6;
-                place.copy_from_slice(&x86::ifunc_stub(if is_64_bit { slot.wrapping_sub(after_jump) } else { slot } as u32));
+                place.copy_from_slice(&x86::ifunc_stub(
+                    if is_64_bit { slot.wrapping_sub(after_jump) } else { slot } as u32
+                ));
             } else {
                 let r_type = if is_64_bit { elf::R_X86_64_IRELATIVE } else { elf::R_386_IRELATIVE };
-                self.job.encoder().relocation(&mut place, is_64_bit, &Rel { r_offset: slot, r_sym: 0, r_type, r_addend: resolver as i64 });
+                self.job.encoder().relocation(
+                    &mut place,
+                    is_64_bit,
+                    &Rel { r_offset: slot, r_sym: 0, r_type, r_addend: resolver as i64 },
+                );
             }
         }
     }
@@ -160,9 +177,11 @@ impl Link<'_, '_> {
         });
         let mut entries: Vec<_> = entries.collect();
         entries.sort_unstable();
-        let start = frames.sections.iter().filter(|it| it.size > 0).map(|it| layout.addresses[it.id]).min().unwrap_or(0);
+        let start =
+            frames.sections.iter().filter(|it| it.size > 0).map(|it| layout.addresses[it.id]).min().unwrap_or(0);
         let distances = entries.iter().flatten().map(|to| to.wrapping_sub(address));
-        let reaches = !program.target.is_64_bit() || distances.clone().all(|distance| i32::try_from(distance as i64).is_ok());
+        let reaches =
+            !program.target.is_64_bit() || distances.clone().all(|distance| i32::try_from(distance as i64).is_ok());
         bytes[..4].copy_from_slice(&VERSION_AND_ENCODINGS);
         let words = [start.wrapping_sub(address + 4), entries.len() as u64].into_iter().chain(distances);
         bytes[4..].chunks_exact_mut(4).zip(words).for_each(|(place, word)| program.target.endian().write(place, word));

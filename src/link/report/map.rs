@@ -24,10 +24,12 @@ pub fn write(out: &mut String, link: &Link<'_, '_>) -> fmt::Result {
     let mut symbols = Table::filled(Vec::new(), program.sections.len());
     for global in program.globals.table.iter().filter(|global| !global.is_computed) {
         if let Site::In(section, offset) = global.site {
-            symbols[section].extend(job.locate(link.layout, section, offset).map(|(_, address)| (address, global.name)));
+            symbols[section]
+                .extend(job.locate(link.layout, section, offset).map(|(_, address)| (address, global.name)));
         }
     }
-    let mut map = Map { out, link, width: 2 + 2 * program.target.pointer_bytes(), trace: link.layout.trace.iter(), symbols };
+    let mut map =
+        Map { out, link, width: 2 + 2 * program.target.pointer_bytes(), trace: link.layout.trace.iter(), symbols };
     map.members()?;
     writeln!(map.out, "Discarded input sections\n")?;
     for &id in program.order.iter().filter(|&&id| !link.selection.is_live(id) && !program.is_made(id)) {
@@ -36,7 +38,9 @@ pub fn write(out: &mut String, link: &Link<'_, '_>) -> fmt::Result {
     map.regions()?;
     writeln!(map.out, "\nLinker script and memory map\n")?;
     let listed = program.inputs().iter().filter(|object| object.name.member.is_none()).map(|object| object.name.path);
-    listed.chain(program.libraries.iter().map(|library| library.path)).try_for_each(|path| writeln!(map.out, "LOAD {path}"))?;
+    listed
+        .chain(program.libraries.iter().map(|library| library.path))
+        .try_for_each(|path| writeln!(map.out, "LOAD {path}"))?;
     map.steps()?;
     if job.options.reports.cross_references { cross_references(out, program) } else { Ok(()) }
 }
@@ -70,12 +74,19 @@ impl Map<'_, '_> {
 
     fn regions(&mut self) -> fmt::Result {
         let (width, everything) = (self.width, u64::MAX >> (64 - 4 * (self.width - 2)));
-        writeln!(self.out, "\nMemory Configuration\n\nName             Origin             Length             Attributes")?;
+        writeln!(
+            self.out,
+            "\nMemory Configuration\n\nName             Origin             Length             Attributes"
+        )?;
         let regions = self.link.job.script.regions.iter().zip(&self.link.layout.regions);
         let regions = regions.map(|(region, used)| (region.name, used.origin, used.length, region.attributes));
         for (name, origin, length, attributes) in regions.chain([(&b"*default*"[..], 0, everything, &b""[..])]) {
             let [origin, length] = [origin, length].map(|number| format!("{number:#0width$x}"));
-            writeln!(self.out, "{}", format!("{:16} {origin:18} {length:18} {}", show(name), show(attributes)).trim_end())?;
+            writeln!(
+                self.out,
+                "{}",
+                format!("{:16} {origin:18} {length:18} {}", show(name), show(attributes)).trim_end()
+            )?;
         }
         Ok(())
     }
@@ -112,7 +123,9 @@ impl Map<'_, '_> {
         let (text, width) = (show(statement.text).split_whitespace().collect::<Vec<_>>().join(" "), self.width);
         match (&statement.action, self.trace.next().copied().flatten()) {
             (Action::Inputs(_) | Action::Fill(_), _) => writeln!(self.out, " {text}"),
-            (Action::Data { bytes, .. }, Some(address)) => writeln!(self.out, "{:16}{address:#0width$x} {bytes:#10x} {text}", ""),
+            (Action::Data { bytes, .. }, Some(address)) => {
+                writeln!(self.out, "{:16}{address:#0width$x} {bytes:#10x} {text}", "")
+            }
             (_, Some(value)) => self.value(value, &text),
             (_, None) => writeln!(self.out, "{:16}{:width$}{:16}{text}", "", "[!provide]", ""),
         }
@@ -143,14 +156,18 @@ impl Map<'_, '_> {
 /// Each symbol with the file that defines it, then the files that use it.
 pub fn cross_references(out: &mut String, program: &Program<'_>) -> fmt::Result {
     let mentions = program.objects.entries().flat_map(|(id, object)| {
-        object.globals().map(move |(global, mention)| (program.globals.table[global].name, mention.home == Home::Undefined, id))
+        object
+            .globals()
+            .map(move |(global, mention)| (program.globals.table[global].name, mention.home == Home::Undefined, id))
     });
     let mut mentions: Vec<_> = mentions.collect();
     mentions.sort_unstable();
     writeln!(out, "\nCross Reference Table\n\n{:50}File", "Symbol")?;
     for group in mentions.chunk_by(|a, b| a.0 == b.0) {
         let names = std::iter::once(group[0].0).chain(std::iter::repeat(&b""[..]));
-        names.zip(group).try_for_each(|(name, mention)| writeln!(out, "{:49} {}", show(name), program.objects[mention.2].name))?;
+        names
+            .zip(group)
+            .try_for_each(|(name, mention)| writeln!(out, "{:49} {}", show(name), program.objects[mention.2].name))?;
     }
     Ok(())
 }

@@ -44,7 +44,13 @@ pub fn of_layout(out: &mut String, link: &Link<'_, '_>) -> fmt::Result {
         for (region, used) in link.job.script.regions.iter().zip(&link.layout.regions) {
             let size = used.next.wrapping_sub(used.origin);
             let share = 100.0 * size as f64 / used.length.max(1) as f64;
-            writeln!(out, "{:>16}: {:>13} {:>12} {share:>9.2}%", show(region.name), in_units(size), in_units(used.length))?;
+            writeln!(
+                out,
+                "{:>16}: {:>13} {:>12} {share:>9.2}%",
+                show(region.name),
+                in_units(size),
+                in_units(used.length)
+            )?;
         }
     }
     if reports.cross_references && link.job.options.map.is_none() {
@@ -54,14 +60,16 @@ pub fn of_layout(out: &mut String, link: &Link<'_, '_>) -> fmt::Result {
 }
 
 fn in_units(bytes: u64) -> String {
-    let unit = [(30, "GB"), (20, "MB"), (10, "KB")].into_iter().find(|unit| bytes > 0 && bytes.trailing_zeros() >= unit.0);
+    let unit =
+        [(30, "GB"), (20, "MB"), (10, "KB")].into_iter().find(|unit| bytes > 0 && bytes.trailing_zeros() >= unit.0);
     let (shift, name) = unit.unwrap_or((0, "B"));
     format!("{} {name}", bytes >> shift)
 }
 
 /// The external symbol table after the listed objects, and after each round of the search.
 fn rounds(out: &mut String, program: &Program<'_>) -> fmt::Result {
-    let round_of = |object: &super::program::Object<'_>| if let Reason::Pulled { round, .. } = object.reason { round } else { 0 };
+    let round_of =
+        |object: &super::program::Object<'_>| if let Reason::Pulled { round, .. } = object.reason { round } else { 0 };
     let (mut known, mut loaded) = (vec![false; program.globals.table.len()], 0);
     program.roots.iter().for_each(|root| known[root.index()] = true);
     for objects in program.inputs().chunk_by(|a, b| round_of(a) == round_of(b)) {
@@ -88,7 +96,9 @@ fn rounds(out: &mut String, program: &Program<'_>) -> fmt::Result {
 
 /// The chain of references from a symbol or a member back to the input list.
 fn why(out: &mut String, program: &Program<'_>, name: &str) -> fmt::Result {
-    let is_named = |object: &&super::program::Object<'_>| object.name.member == Some(name.as_bytes()) || object.name.to_string() == name;
+    let is_named = |object: &&super::program::Object<'_>| {
+        object.name.member == Some(name.as_bytes()) || object.name.to_string() == name
+    };
     let by_file = || program.objects.entries().find(|(_, object)| is_named(object)).map(|(id, _)| id);
     let global = program.globals.named(name.as_bytes());
     let mut next: Option<ObjectId> = match (global.and_then(|global| global.definer), by_file()) {
@@ -98,7 +108,11 @@ fn why(out: &mut String, program: &Program<'_>, name: &str) -> fmt::Result {
         }
         (None, Some(object)) => Some(object),
         (None, None) => {
-            let state = if global.is_some_and(|it| it.is_computed) { "is defined by the linker or a script" } else { "is not defined in the link" };
+            let state = if global.is_some_and(|it| it.is_computed) {
+                "is defined by the linker or a script"
+            } else {
+                "is not defined in the link"
+            };
             writeln!(out, "`{name}` {state}")?;
             global.and_then(|global| global.first_user)
         }
@@ -111,7 +125,8 @@ fn why(out: &mut String, program: &Program<'_>, name: &str) -> fmt::Result {
             Reason::Included => "is loaded by an INCLUDE statement".to_owned(),
             Reason::Pulled { symbol: id, .. } => {
                 next = wanted(id).first_user;
-                let user = next.map_or("the command line or a script".to_owned(), |user| program.objects[user].name.to_string());
+                let user = next
+                    .map_or("the command line or a script".to_owned(), |user| program.objects[user].name.to_string());
                 format!("is pulled in for `{}`, which {user} refers to", symbol(wanted(id).name))
             }
         };

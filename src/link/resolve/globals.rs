@@ -121,7 +121,8 @@ impl<'a> Global<'a> {
         match (self.strength, strength, self.site) {
             (old, new, _) if new > old => {
                 (self.site, self.size, self.definer, self.strength) = (site, symbol.size, Some(object), strength);
-                (self.kind, self.other) = (symbol.info.st_type(), symbol.other.with_visibility(self.other.visibility()));
+                (self.kind, self.other) =
+                    (symbol.info.st_type(), symbol.other.with_visibility(self.other.visibility()));
             }
             (Strength::Common, Strength::Common, Site::Absolute(align)) => {
                 self.site = Site::Absolute(align.max(symbol.value));

@@ -141,8 +141,12 @@ impl<'a> Loader<'a> {
     fn check_target(&mut self, name: FileName<'_>, found: Target) -> Fallible<()> {
         let clash = |other: String| Err(Stop::because(format!("{name} is for {found}, but {other}")));
         match (*self.target.get_or_insert(found), self.options.target, self.options.endian) {
-            (first, ..) if first != found => clash(format!("{} is for {first}", self.objects.first().map_or(name, |it| it.name))),
-            (_, _, Some(endian)) if endian != found.endian() => clash("the command line asks for the other byte order".into()),
+            (first, ..) if first != found => {
+                clash(format!("{} is for {first}", self.objects.first().map_or(name, |it| it.name)))
+            }
+            (_, _, Some(endian)) if endian != found.endian() => {
+                clash("the command line asks for the other byte order".into())
+            }
             // `-EL` overrides the byte order of a MIPS emulation.
             (_, Some(asked), Some(_)) if asked.triple().starts_with("mips") && asked.arch() == found.arch() => Ok(()),
             (_, Some(asked), _) if asked != found => clash(format!("the command line asks for {asked}")),
@@ -157,7 +161,8 @@ impl<'a> Loader<'a> {
             self.matched.insert(name);
             return Some(Dropped::Deleted);
         }
-        let is_excluded = section.has(elf::SHF_EXCLUDE) && !section.has(elf::SHF_ALLOC) && !self.options.is_relocatable();
+        let is_excluded =
+            section.has(elf::SHF_EXCLUDE) && !section.has(elf::SHF_ALLOC) && !self.options.is_relocatable();
         if is_excluded || (self.options.strip != Strip::Nothing && section.is_debug()) {
             return Some(Dropped::Stripped);
         }
@@ -185,7 +190,8 @@ impl<'a> Loader<'a> {
             for member in group.members().filter_map(|index| object.section_id(index)) {
                 let section = &self.sections[member];
                 let mut candidates = owner.groups[kept].members().filter_map(|index| owner.section_id(index));
-                let twin = candidates.find(|&twin| (self.sections[twin].name, self.sections[twin].size) == (section.name, section.size));
+                let twin = candidates
+                    .find(|&twin| (self.sections[twin].name, self.sections[twin].size) == (section.name, section.size));
                 self.dropped[member] = Some(Dropped::Duplicate(twin));
             }
         }
@@ -195,7 +201,8 @@ impl<'a> Loader<'a> {
         let object = &self.objects[id];
         for symbol in object.symbols.definitions() {
             let name = object.symbols.linking_name(&symbol);
-            let (Some(control), Site::In(section, _)) = (self.deleted_symbols.get(name), object.site_of(&symbol)) else {
+            let (Some(control), Site::In(section, _)) = (self.deleted_symbols.get(name), object.site_of(&symbol))
+            else {
                 continue;
             };
             let neighbours = object.symbols.definitions().filter(|other| other.home == symbol.home);
@@ -203,7 +210,10 @@ impl<'a> Loader<'a> {
             if let Some(other) = neighbours.find(|other| !self.deleted_names.contains(other)) {
                 let (name, other, section) = (show(name), show(other), show(self.sections[section].name));
                 let message = format!("cannot delete `{name}`: {section} of {} also holds `{other}`", object.name);
-                return Err(control.at.error(message).help("give it a section of its own, as -ffunction-sections does"));
+                return Err(control
+                    .at
+                    .error(message)
+                    .help("give it a section of its own, as -ffunction-sections does"));
             }
             self.dropped[section] = Some(Dropped::Deleted);
             self.matched.insert(name);
@@ -216,7 +226,8 @@ impl<'a> Loader<'a> {
         let mut global_ids = Vec::with_capacity((symbols.count - symbols.first_global) as usize);
         for index in symbols.first_global..symbols.count {
             let symbol = symbols.get(index).filter(|symbol| symbol.info.st_bind() != elf::STB_LOCAL);
-            let symbol = symbol.ok_or_else(|| Stop::because(format!("{file} is damaged: symbol {index} is malformed")))?;
+            let symbol =
+                symbol.ok_or_else(|| Stop::because(format!("{file} is damaged: symbol {index} is malformed")))?;
             let mut name = symbols.linking_name(&symbol);
             if let Some(&new) = self.changes.get(name) {
                 self.matched.insert(std::mem::replace(&mut name, new));

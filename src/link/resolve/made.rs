@@ -18,7 +18,9 @@ pub fn allocate_commons(loader: &mut Loader<'_>, target: Target, options: &Optio
         let (Some(object), Site::Absolute(align)) = (global.definer, global.site) else { continue };
         let (name, extra): (&[u8], _) = match global.kind {
             elf::STT_TLS => (b".tcommon", elf::SHF_TLS),
-            _ if target.arch() == Arch::Mips && (global.is_small_common || global.size <= small_limit) => (b".scommon", SHF_WRITE),
+            _ if target.arch() == Arch::Mips && (global.is_small_common || global.size <= small_limit) => {
+                (b".scommon", SHF_WRITE)
+            }
             _ => (b"COMMON", SHF_WRITE),
         };
         let id = *sections.entry((object, name)).or_insert_with(|| {
@@ -29,7 +31,8 @@ pub fn allocate_commons(loader: &mut Loader<'_>, target: Target, options: &Optio
         let too_large = || Stop::because(format!("the common symbol `{}` is too large", show(global.name)));
         let align = u32::try_from(align).ok().and_then(u32::checked_next_power_of_two).ok_or_else(too_large)?;
         let offset = section.size.checked_next_multiple_of(align.into()).ok_or_else(too_large)?;
-        (section.size, section.align) = (offset.checked_add(global.size).ok_or_else(too_large)?, section.align.max(align));
+        (section.size, section.align) =
+            (offset.checked_add(global.size).ok_or_else(too_large)?, section.align.max(align));
         (global.site, global.strength) = (Site::In(id, offset), Strength::Strong);
         if global.kind != elf::STT_TLS {
             global.kind = elf::STT_OBJECT;
@@ -43,7 +46,9 @@ pub fn add_sections(loader: &mut Loader<'_>, target: Target) -> Made {
     let (object, first, word) = (loader.objects.next_id(), loader.sections.len(), target.pointer_bytes() as u32);
     let mut add = |name: &'static str, kind, flags, align, entry_size| {
         loader.dropped.push(None);
-        loader.sections.add(Section { entry_size, ..Section::made(name.as_bytes(), kind, SHF_ALLOC | flags, align, object) })
+        loader
+            .sections
+            .add(Section { entry_size, ..Section::made(name.as_bytes(), kind, SHF_ALLOC | flags, align, object) })
     };
     let made = Made {
         object,

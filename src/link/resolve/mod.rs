@@ -42,7 +42,11 @@ struct Attempt<'a> {
     entry_name: &'a [u8],
 }
 
-pub fn resolve<'a>(options: &'a Options, inputs: &'a Inputs<'a>, warnings: &mut Vec<Diagnostic>) -> Fallible<Program<'a>> {
+pub fn resolve<'a>(
+    options: &'a Options,
+    inputs: &'a Inputs<'a>,
+    warnings: &mut Vec<Diagnostic>,
+) -> Fallible<Program<'a>> {
     let listed = inputs.entries.iter().enumerate().filter_map(|(position, entry)| match entry {
         Entry::Control(control) => Some((position, *control)),
         _ => None,
@@ -75,11 +79,20 @@ pub fn resolve<'a>(options: &'a Options, inputs: &'a Inputs<'a>, warnings: &mut 
 impl<'a> Attempt<'a> {
     fn load_listed(&mut self, controls: &[Placed<'a>]) -> Fallible<()> {
         let Inputs { entries, finder, script } = self.inputs;
-        let listed = entries.iter().filter_map(|entry| if let Entry::Object(_, file) = entry { Some(file) } else { None });
+        let listed =
+            entries.iter().filter_map(|entry| if let Entry::Object(_, file) = entry { Some(&**file) } else { None });
         let listed: Vec<&Elf<'a>> = listed.collect();
         // A library such as glibc adds this much. Room that stays unused is never touched.
-        let from_libraries = if entries.iter().any(|entry| matches!(entry, Entry::Library(it) if it.directory_size() > 1000)) { 4000 } else { 16 };
-        self.loader.globals.reserve(listed.iter().map(|file| file.symbols.count - file.symbols.first_global).max().unwrap_or(0) as usize + from_libraries);
+        let from_libraries =
+            if entries.iter().any(|entry| matches!(entry, Entry::Library(it) if it.directory_size() > 1000)) {
+                4000
+            } else {
+                16
+            };
+        self.loader.globals.reserve(
+            listed.iter().map(|file| file.symbols.count - file.symbols.first_global).max().unwrap_or(0) as usize
+                + from_libraries,
+        );
         self.loader.sections.reserve(listed.iter().map(|file| file.sections.len()).sum::<usize>() + 2 * from_libraries);
         for &(position, control) in controls {
             self.loader.obey(control, &listed)?;
@@ -117,7 +130,12 @@ impl<'a> Attempt<'a> {
     }
 
     fn load_member(&mut self, member: Member<'a>, position: usize, reason: Reason) -> Fallible<()> {
-        self.loader.load(member.name, &parse_object(member.name, member.bytes, self.inputs.finder.store)?, position, reason)
+        self.loader.load(
+            member.name,
+            &parse_object(member.name, member.bytes, self.inputs.finder.store)?,
+            position,
+            reason,
+        )
     }
 
     fn include(&mut self, control: &Control<'a>, position: usize) -> Fallible<()> {
@@ -126,8 +144,11 @@ impl<'a> Attempt<'a> {
         let library = self.inputs.finder.controlled_library(control.at, library)?;
         let members = library.members(store).collect::<Fallible<Vec<_>>>()?;
         let file_name = |member: &Member<'a>| member.name.member?.rsplit(|&byte| byte == b'/').next();
-        let is_named = |member: &&Member<'a>| file_name(member).is_some_and(|name| name == wanted || name.strip_suffix(b".o") == Some(wanted));
-        let mut offset = members.iter().filter(|member| is_elf(member.bytes)).find(is_named).map(|member| member.offset);
+        let is_named = |member: &&Member<'a>| {
+            file_name(member).is_some_and(|name| name == wanted || name.strip_suffix(b".o") == Some(wanted))
+        };
+        let mut offset =
+            members.iter().filter(|member| is_elf(member.bytes)).find(is_named).map(|member| member.offset);
         library.directory(store, |name, member| offset = offset.or((name == wanted).then_some(member)))?;
         let Some(offset) = offset else {
             let error = control.at.error(format!("{} has no member or symbol `{}`", library.path, show(wanted)));
@@ -179,7 +200,9 @@ impl<'a> Attempt<'a> {
             };
             let count = self.loader.objects.len();
             for wanted in queue {
-                if self.loader.globals.table[wanted.symbol].is_undefined() && self.loaded_members.insert((library, wanted.member)) {
+                if self.loader.globals.table[wanted.symbol].is_undefined()
+                    && self.loaded_members.insert((library, wanted.member))
+                {
                     let member = self.libraries[library].member_at(wanted.member, store)?;
                     let reason = Reason::Pulled { symbol: wanted.symbol, round: round + 1 };
                     self.load_member(member, self.positions[library], reason)?;
@@ -207,7 +230,9 @@ impl<'a> Attempt<'a> {
     fn provide(&mut self) -> bool {
         let mut provided = false;
         for assignment in self.inputs.script.assignments().filter(|assignment| assignment.provide) {
-            if let Some(id) = self.loader.globals.find(assignment.name).filter(|&id| self.loader.globals.table[id].is_undefined()) {
+            if let Some(id) =
+                self.loader.globals.find(assignment.name).filter(|&id| self.loader.globals.table[id].is_undefined())
+            {
                 self.loader.globals.table[id].is_computed = true;
                 assignment.value.visit_symbols(&mut |name| self.add_root(name));
                 provided = true;
@@ -228,7 +253,8 @@ impl<'a> Attempt<'a> {
     }
 
     fn finish(self) -> Fallible<Program<'a>> {
-        let Self { options, inputs: Inputs { script, finder, .. }, mut loader, libraries, roots, entry_name, .. } = self;
+        let Self { options, inputs: Inputs { script, finder, .. }, mut loader, libraries, roots, entry_name, .. } =
+            self;
         let target = loader.target.ok_or_else(|| Stop::because("there is no object to link"))?;
         if let Some((at, _)) = script.targets.as_ref().filter(|allowed| !allowed.1.contains(&target)) {
             return Err(at.error(format!("the inputs are for {target}, which this format is not")).into());
@@ -242,16 +268,25 @@ impl<'a> Attempt<'a> {
         order.sort_by_key(|&id| (objects[sections[id].object].position, sections[id].object));
         for assignment in script.assignments() {
             if let Some(id) = globals.find(assignment.name).filter(|&id| globals.table[id].is_computed) {
-                globals.table[id].restrict(elf::SymbolOther(0).with_visibility(if assignment.hidden { elf::STV_HIDDEN } else { elf::STV_DEFAULT }));
+                globals.table[id].restrict(elf::SymbolOther(0).with_visibility(if assignment.hidden {
+                    elf::STV_HIDDEN
+                } else {
+                    elf::STV_DEFAULT
+                }));
             }
         }
-        let mut program = Program { target, objects, sections, order, dropped, globals, libraries, made, entry_name, roots };
+        let mut program =
+            Program { target, objects, sections, order, dropped, globals, libraries, made, entry_name, roots };
         if !options.is_relocatable() {
             Marker::claim(&mut program, script);
         }
         let lines = explain::Lines::new(&program, finder.store);
-        let mut errors: Vec<_> = duplicates.iter().take(limits::ERRORS).map(|clash| explain::duplicate(&lines, *clash)).collect();
-        let missing = options.required.iter().filter(|name| program.globals.named(name.as_bytes()).is_none_or(Global::is_undefined));
+        let mut errors: Vec<_> =
+            duplicates.iter().take(limits::ERRORS).map(|clash| explain::duplicate(&lines, *clash)).collect();
+        let missing = options
+            .required
+            .iter()
+            .filter(|name| program.globals.named(name.as_bytes()).is_none_or(Global::is_undefined));
         errors.extend(missing.map(|name| Diagnostic::error(format!("the required symbol `{name}` is not defined"))));
         Stop::if_any(errors)?;
         Ok(program)

@@ -37,7 +37,8 @@ pub struct Wanted {
 impl<'a> Search<'a> {
     pub fn new(libraries: &Table<LibraryId, Library<'a>>, store: &'a Store<'_>) -> Fallible<Self> {
         let size = libraries.iter().map(Library::directory_size).sum();
-        let (mut definitions, mut by_name) = (Vec::<Definition<'a>>::with_capacity(size), HashTable::with_capacity(size));
+        let (mut definitions, mut by_name) =
+            (Vec::<Definition<'a>>::with_capacity(size), HashTable::with_capacity(size));
         for (id, library) in libraries.entries() {
             library.directory(store, |name, member| {
                 let hash = hash(name);

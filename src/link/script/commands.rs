@@ -250,6 +250,10 @@ impl<'a> Lexer<'a> {
         if let Some(&(_, operator, _)) = compound {
             value = Expr::binary(operator, if name == b"." { Expr::Dot } else { Expr::Symbol(name) }, value);
         }
-        Ok(Some(if name == b"." { Action::MoveDot(value) } else { Action::Assign(Assignment { name, value, provide, hidden }) }))
+        Ok(Some(if name == b"." {
+            Action::MoveDot(value)
+        } else {
+            Action::Assign(Assignment { name, value, provide, hidden })
+        }))
     }
 }

@@ -111,7 +111,9 @@ impl<'a> Expr<'a> {
     pub fn visit_symbols(&self, visit: &mut dyn FnMut(&'a [u8])) {
         let operands: &[Self] = match self {
             Self::Symbol(name) => return visit(name),
-            Self::Unary(_, value) | Self::SegmentStart(_, value) | Self::Assert(value, _) => std::slice::from_ref(value),
+            Self::Unary(_, value) | Self::SegmentStart(_, value) | Self::Assert(value, _) => {
+                std::slice::from_ref(value)
+            }
             Self::Binary(_, operands) => &operands[..],
             Self::Choice(operands) => &operands[..],
             Self::Call(_, arguments) => arguments,

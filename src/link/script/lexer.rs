@@ -147,7 +147,8 @@ impl<'a> Lexer<'a> {
 /// A constant: `0x10`, `10h`, `020`, `16`, `4K` and the like.
 pub fn number(word: &[u8]) -> Option<u64> {
     let word = str::from_utf8(word).ok()?.to_ascii_lowercase();
-    let scaled = [("k", 1 << 10), ("m", 1 << 20)].into_iter().find_map(|(unit, by)| Some((word.strip_suffix(unit)?, by)));
+    let scaled =
+        [("k", 1 << 10), ("m", 1 << 20)].into_iter().find_map(|(unit, by)| Some((word.strip_suffix(unit)?, by)));
     let (word, scale) = scaled.unwrap_or((&word, 1));
     let suffixes = [("h", 16), ("x", 16), ("o", 8), ("b", 2), ("d", 10)];
     let prefixed = word.strip_prefix("0x").or(word.strip_prefix('$')).map(|digits| (digits, 16));

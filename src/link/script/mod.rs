@@ -59,7 +59,10 @@ pub enum Action<'a> {
     Evaluate(Expr<'a>),
     Output(Box<OutputCommand<'a>>),
     Inputs(InputPattern<'a>),
-    Data { bytes: usize, value: Expr<'a> },
+    Data {
+        bytes: usize,
+        value: Expr<'a>,
+    },
     Fill(Fill<'a>),
 }
 
@@ -181,7 +184,9 @@ impl<'a> Script<'a> {
     /// Whether the script makes room for the file's headers in memory.
     pub fn loads_headers(&self) -> bool {
         match &self.segments {
-            Some(segments) => segments.iter().any(|it| it.kind == object::elf::PT_LOAD && (it.has_file_header || it.has_program_headers)),
+            Some(segments) => segments
+                .iter()
+                .any(|it| it.kind == object::elf::PT_LOAD && (it.has_file_header || it.has_program_headers)),
             None => self.uses_header_size,
         }
     }
