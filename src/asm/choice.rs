@@ -112,9 +112,24 @@ impl Need {
         let value = measure.of(raw).wrapping_sub(self.from.into());
         self.allowed.contains(&value) && value & i64::from(self.unit - 1) == 0
     }
+
+    /// How far `raw` can move either way without changing whether this is met.
+    #[inline]
+    pub(super) fn slack(&self, measure: Measure, raw: i64) -> u32 {
+        let value = raw.wrapping_sub(self.from.into());
+        let to_wrapping = match measure {
+            Measure::Number { bits } | Measure::Address { bits } if bits < 63 => {
+                (1_u64 << (bits - 1)).saturating_sub(raw.unsigned_abs())
+            }
+            _ => u64::MAX,
+        };
+        let nearest = value.abs_diff(*self.allowed.start()).min(value.abs_diff(*self.allowed.end())).min(to_wrapping);
+        if self.unit == 1 { nearest.saturating_sub(1).min(u32::MAX.into()) as u32 } else { 0 }
+    }
 }
 
 impl Slot {
+    #[inline]
     pub(super) fn fixup(self, operands: &[Expr], span: Span) -> Fixup {
         let value = operands[usize::from(self.operand)].plus(self.addend.into());
         Fixup { kind: self.kind, value, defer: self.defer, span }

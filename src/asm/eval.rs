@@ -47,6 +47,7 @@ struct Evaluation<'a> {
 }
 
 impl Value {
+    #[inline]
     pub fn as_number(&self) -> Option<i64> {
         (self.plus.is_none() && self.minus.is_none()).then_some(self.offset)
     }
@@ -246,6 +247,7 @@ impl Assembly {
         Some(i64::from(to.offset) - i64::from(from.offset) + if from.fragment > to.fragment { -gaps } else { gaps })
     }
 
+    #[inline]
     pub(super) fn is_deferred(&self, symbol: SymbolId, defer: Defer) -> bool {
         let symbol = &self.symbols[symbol];
         let is_replaceable = symbol.binding == Some(elf::STB_WEAK) || symbol.kind == elf::STT_GNU_IFUNC;
@@ -267,6 +269,7 @@ impl Assembly {
     }
 
     /// `value` as a number under the present layout. In flat output, addresses are numbers.
+    #[inline]
     pub(super) fn laid_out_number(&self, value: Value) -> std::result::Result<i64, Unresolved> {
         Evaluation { assembly: self, stage: Stage::LaidOut, steps: 0 }.number(value)
     }
@@ -277,6 +280,7 @@ impl Assembly {
         number.map_err(|why| self.explain(why, span))
     }
 
+    #[inline]
     fn anchor_address(&self, anchor: Anchor) -> Option<i64> {
         Some((self.address(anchor.place?)? as i64).wrapping_add(anchor.bias))
     }

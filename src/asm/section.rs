@@ -126,6 +126,7 @@ pub(super) struct PlacedFixup {
 impl SectionId {
     pub const TEXT: Self = Self(0);
 
+    #[inline]
     pub fn index(self) -> usize {
         self.0 as usize
     }
@@ -134,6 +135,7 @@ impl SectionId {
 impl BlockId {
     pub(super) const FIRST: Self = Self(0);
 
+    #[inline]
     pub(super) fn index(self) -> usize {
         self.0 as usize
     }
@@ -191,6 +193,7 @@ impl Section {
         }
     }
 
+    #[inline]
     pub fn has(&self, flag: SectionFlags) -> bool {
         self.flags.0 & flag.0 != 0
     }
@@ -200,6 +203,7 @@ impl Section {
         self.has(elf::SHF_ALLOC) && self.kind != elf::SHT_NOBITS
     }
 
+    #[inline]
     pub(super) fn first_block(&self) -> BlockId {
         self.blocks[0].1
     }
@@ -224,6 +228,7 @@ impl Assembly {
         (0..self.sections.len() as u32).map(SectionId)
     }
 
+    #[inline]
     pub fn section(&self, section: SectionId) -> &Section {
         &self.sections[section.index()]
     }
@@ -268,10 +273,12 @@ impl Assembly {
         self.current = self.section(section).blocks.last().map_or(self.current, |entry| entry.1);
     }
 
+    #[inline]
     pub fn section_of(&self, place: Place) -> SectionId {
         self.blocks[place.block.index()].section
     }
 
+    #[inline]
     pub fn current_section(&self) -> SectionId {
         self.block().section
     }

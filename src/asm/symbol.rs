@@ -48,25 +48,30 @@ pub struct Symbols {
 }
 
 impl Symbol {
+    #[inline]
     pub fn is_defined(&self) -> bool {
         self.definition != Definition::Undefined
     }
 
     /// Whether it was declared visible to other objects.
+    #[inline]
     pub fn is_exported(&self) -> bool {
         self.binding.is_some_and(|binding| binding != elf::STB_LOCAL)
     }
 
+    #[inline]
     fn name<'a>(&self, names: &'a [u8]) -> &'a [u8] {
         &names[self.name_start as usize..][..self.name_length as usize]
     }
 }
 
+#[inline]
 fn short_hash(name: &[u8]) -> u32 {
     FixedState::default().hash_one(name) as u32
 }
 
 /// The table picks a bucket by the low bits and filters by the high ones.
+#[inline]
 fn table_hash(short: u32) -> u64 {
     u64::from(short) << 32 | u64::from(short)
 }
@@ -123,6 +128,7 @@ impl Symbols {
         SymbolId(self.all.len() as u32 - 1)
     }
 
+    #[inline]
     pub fn name(&self, symbol: SymbolId) -> &[u8] {
         self[symbol].name(&self.names)
     }

@@ -3,7 +3,7 @@
 use crate::asm::dwarf::leb_size;
 use crate::asm::eval::{Anchor, Stage, Unresolved, Value};
 use crate::asm::section::{Fragment, Shape, alignment_gap};
-use crate::asm::{Assembly, Form, Forms, Measure, Need, Place, SectionId};
+use crate::asm::{Assembly, Forms, Measure, Place, SectionId};
 use crate::expr::Expr;
 
 /// Which way a choice may move.
@@ -32,6 +32,8 @@ pub(super) struct Decision {
     pub form: u8,
     /// It rests on a guess, so the fragment must be visited again.
     pub is_guess: bool,
+    /// How far its operand can move either way before the decision might change.
+    pub slack: u32,
 }
 
 /// A fragment, and where it is.
@@ -81,7 +83,7 @@ impl Assembly {
         let size = match &site.fragment.shape {
             Shape::Choice { forms, pinned: None } => return self.decide_form(site, self.forms.get(*forms), rule),
             Shape::Choice { pinned: Some(form), .. } => {
-                return Decision { size: current, form: *form, is_guess: false };
+                return Decision { size: current, form: *form, is_guess: false, slack: 0 };
             }
             Shape::Align { log2, max_skip, .. } => alignment_gap(self.offset_of(site), *log2, *max_skip),
             Shape::Repeat(pattern) => count().max(0).saturating_mul(pattern.len() as i64) as u64,
@@ -91,32 +93,33 @@ impl Assembly {
             Shape::Leb { signed } => leb_size(count(), *signed).max(if rule == Rule::Grow { current } else { 0 }),
         };
         // Past the limit any size is an error. This keeps the sums from overflowing until then.
-        Decision { size: size.min(1 << 48), form: 0, is_guess: false }
+        Decision { size: size.min(1 << 48), form: 0, is_guess: false, slack: 0 }
     }
 
     #[inline]
     fn decide_form(&self, site: Site<'_>, Forms { measures, forms }: &Forms, rule: Rule) -> Decision {
         let track = self.track(site.section);
         let (current_size, current) = (track.sizes[site.index], usize::from(track.forms[site.index]));
-        let mut is_guess = false;
-        let mut fits = |form: &Form| {
+        let (mut is_guess, mut slack) = (false, if measures.len() == 1 { u32::MAX } else { 0 });
+        let mut chosen = if rule == Rule::Shrink { current } else { forms.len() - 1 };
+        'forms: for (index, form) in forms[..forms.len() - 1].iter().enumerate() {
             let change = form.bytes.len() as i64 - current_size as i64;
-            let is_allowed = match rule {
-                Rule::Free => true,
-                Rule::Grow => change >= 0,
-                Rule::Shrink => change <= 0,
-            };
-            let mut is_met = |need: &Need| {
+            if rule == Rule::Grow && change < 0 || rule == Rule::Shrink && change > 0 {
+                continue;
+            }
+            for need in &form.needs {
                 let measure = measures[usize::from(need.operand)];
                 let (value, guessed) = self.predict(site, need.operand, measure, change);
                 is_guess |= guessed;
-                need.is_met(measure, value)
-            };
-            is_allowed && form.needs.iter().all(&mut is_met)
-        };
-        let fallback = if rule == Rule::Shrink { current } else { forms.len() - 1 };
-        let form = forms[..forms.len() - 1].iter().position(&mut fits).unwrap_or(fallback);
-        Decision { size: forms[form].bytes.len() as u64, form: form as u8, is_guess }
+                slack = slack.min(value.filter(|_| !guessed).map_or(0, |value| need.slack(measure, value)));
+                if !need.is_met(measure, value) {
+                    continue 'forms;
+                }
+            }
+            chosen = index;
+            break;
+        }
+        Decision { size: forms[chosen].bytes.len() as u64, form: chosen as u8, is_guess, slack }
     }
 
     /// The operand's value if this fragment's size were to `change`, and whether that is a guess.
@@ -147,12 +150,7 @@ impl Assembly {
         match self.gauge_of(site, operand) {
             Gauge::Unknown => None,
             Gauge::Between { from, to, constant } => {
-                let positions = &self.track(site.section).positions;
-                Some(
-                    constant.wrapping_add_unsigned(
-                        positions.before(to as usize).wrapping_sub(positions.before(from as usize)),
-                    ),
-                )
+                Some(constant.wrapping_add(self.track(site.section).positions.between(from, to)))
             }
             Gauge::General => {
                 self.read_general(site, self.operands[site.fragment.operand as usize + usize::from(operand)], measure)

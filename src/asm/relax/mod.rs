@@ -195,6 +195,7 @@ impl Assembly {
         self.layout.passes
     }
 
+    #[inline]
     pub fn is_one_pass(&self) -> bool {
         self.relaxation.strategy == Some(Strategy::OnePass)
     }
@@ -261,10 +262,12 @@ impl Assembly {
         }
     }
 
+    #[inline]
     fn track(&self, section: SectionId) -> &Track {
         &self.layout.tracks[section.index()]
     }
 
+    #[inline]
     pub(super) fn is_flat(&self) -> bool {
         self.placement != Placement::Relocatable
     }
@@ -283,11 +286,13 @@ impl Assembly {
     }
 
     /// The address of `place`, if the output is flat.
+    #[inline]
     pub(super) fn address(&self, place: Place) -> Option<u64> {
         let (section, offset) = self.locate(place);
         self.is_flat().then(|| self.section_address(section).wrapping_add(offset))
     }
 
+    #[inline]
     pub(super) fn section_address(&self, section: SectionId) -> u64 {
         self.track(section).address
     }
@@ -298,6 +303,7 @@ impl Assembly {
     }
 
     /// The size of a section's fragment, and for a choice the index of its form.
+    #[inline]
     pub(super) fn settled(&self, section: SectionId, fragment: usize) -> (u64, usize) {
         let track = self.track(section);
         (track.sizes[fragment], track.forms[fragment].into())

@@ -22,8 +22,28 @@ pub(super) struct Track {
     pub reads_others: bool,
     /// How many fragments of padding come before each one.
     paddings: Vec<u32>,
+    /// For each fragment, when a sweep may pass it by.
+    rests: Vec<Rest>,
     sweeps: u32,
     worklist: Option<Box<Worklist>>,
+}
+
+/// A decision holds while the fragments `from..to` add up to between `least` and `most`.
+#[derive(Clone, Copy, Debug)]
+struct Rest {
+    from: u32,
+    to: u32,
+    least: i32,
+    most: i32,
+}
+
+impl Rest {
+    const NEVER: Self = Self { from: 0, to: 0, least: 1, most: 0 };
+
+    #[inline]
+    fn holds(self, positions: &Positions) -> bool {
+        (self.least.into()..=self.most.into()).contains(&positions.between(self.from, self.to))
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -39,9 +59,20 @@ impl Track {
     /// Makes the next pass a whole sweep.
     pub fn restart(&mut self) {
         self.sweeps = 0;
+        self.rests.clear();
+        self.rests.resize(self.sizes.len(), Rest::NEVER);
         if self.worklist.take().is_some() {
             self.positions = Positions::new(&self.sizes);
         }
+    }
+
+    /// Moves the sweep from `next` on to the first fragment that needs a visit.
+    #[inline]
+    fn sweep_past_resting(&mut self, next: usize) -> Option<usize> {
+        (next..self.rests.len()).find(|&index| {
+            self.positions.sweep_to(index);
+            !self.rests[index].holds(&self.positions)
+        })
     }
 
     /// Whether there is padding from fragment `from` up to a later one, `to`.
@@ -71,6 +102,9 @@ impl Assembly {
         let mut gauges = vec![Gauge::Unknown; self.operands.len()];
         for section in self.section_ids() {
             let mut track = Track { paddings: vec![0], ..Track::default() };
+            let count = self.body(section).fragments.len();
+            track.paddings.reserve_exact(count);
+            track.sizes.reserve_exact(count);
             let (mut gaps, mut paddings) = (0_u64, 0);
             for (index, fragment) in self.body(section).fragments.iter().enumerate() {
                 let (measures, first) = (self.measures(&fragment.shape), fragment.operand as usize);
@@ -132,10 +166,23 @@ impl Assembly {
     fn sweep(&mut self, section: SectionId, rule: Rule) -> Outcome {
         let count = self.body(section).fragments.len();
         let mut changed = false;
-        for index in 0..count {
-            self.layout.tracks[section.index()].positions.sweep_to(index);
-            let decision = self.decide(self.site(section, index), rule);
-            changed |= self.apply(section, index, decision);
+        let mut next = 0;
+        while let Some(index) = self.layout.tracks[section.index()].sweep_past_resting(next) {
+            let site = self.site(section, index);
+            let decision = self.decide(site, rule);
+            let gauge = (decision.slack > 0).then(|| self.gauge_of(site, 0));
+            let is_resized = self.apply(section, index, decision);
+            let track = &mut self.layout.tracks[section.index()];
+            track.rests[index] = match gauge {
+                Some(Gauge::Between { from, to, .. }) => {
+                    let (now, slack) = (track.positions.between(from, to), i64::from(decision.slack));
+                    let [least, most] = [now.saturating_sub(slack), now.saturating_add(slack)]
+                        .map(|bound| bound.clamp(i32::MIN.into(), i32::MAX.into()) as i32);
+                    if i32::try_from(now).is_ok() { Rest { from, to, least, most } } else { Rest::NEVER }
+                }
+                _ => Rest::NEVER,
+            };
+            (changed, next) = (changed || is_resized, index + 1);
         }
         let positions = &mut self.layout.tracks[section.index()].positions;
         positions.sweep_to(count);

@@ -42,6 +42,12 @@ impl Positions {
         self.sums[fragment].wrapping_add_signed(late)
     }
 
+    /// The total size of the fragments `from..to`, which is negative if `to` comes first.
+    #[inline]
+    pub fn between(&self, from: u32, to: u32) -> i64 {
+        self.before(to as usize).wrapping_sub(self.before(from as usize)) as i64
+    }
+
     /// Moves the sweep on to `fragment`. It must visit each in turn, and then the end.
     #[inline]
     pub fn sweep_to(&mut self, fragment: usize) {
