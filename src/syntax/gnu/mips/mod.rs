@@ -191,9 +191,6 @@ impl Machine for Mips {
         }
         self.settle_choices(&mut reader.asm);
         if reader.asm.placement == Placement::Relocatable {
-            if self.options.pads_sections {
-                sections::pad_ends(&mut reader.asm);
-            }
             self.describe_object(reader);
         }
     }
@@ -202,6 +199,9 @@ impl Machine for Mips {
         self.check_bare_halves(assembly);
         if !self.options.is_pic {
             late::jump_where_branches_fall_short(assembly);
+        }
+        if self.options.pads_sections && assembly.placement == Placement::Relocatable && !assembly.has_errors() {
+            sections::pad_ends(assembly);
         }
         sections::apply_conventions(assembly);
     }

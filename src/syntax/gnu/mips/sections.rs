@@ -7,7 +7,7 @@ use object::elf::{self, SectionFlags, SectionType};
 use super::super::Reader;
 use super::Mips;
 use super::mode::{FloatWidth, Mode};
-use crate::asm::{Assembly, Error, Padding, Section, SectionId};
+use crate::asm::{Assembly, Error, Section, SectionId};
 use crate::expr::Expr;
 use crate::isa::mips::Isa;
 
@@ -62,14 +62,17 @@ pub(super) fn apply_conventions(assembly: &mut Assembly) {
     }
 }
 
-/// Makes the size of each section a multiple of its alignment.
+/// Makes the size of each section a multiple of its alignment, after layout.
 pub(super) fn pad_ends(assembly: &mut Assembly) {
     for id in assembly.section_ids() {
         let section = assembly.section(id);
         let most = if section.has(elf::SHF_EXECINSTR) { u64::MAX } else { USUAL_ALIGNMENT };
-        let log2 = section.alignment.min(most).ilog2() as u8;
+        let (gap, span) = (assembly.section_size(id).wrapping_neg() % section.alignment.min(most), section.span);
         assembly.switch_to_end_of(id);
-        assembly.align(log2, Padding::ZERO, None, Span::NONE);
+        match assembly.check_room(gap, span) {
+            Ok(()) => assembly.bytes(&vec![0; gap as usize]),
+            Err(error) => assembly.report(error),
+        }
     }
 }
 
