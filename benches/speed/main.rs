@@ -4,6 +4,7 @@
 
 mod encode;
 mod measure;
+mod mips;
 mod relax;
 
 use std::io::{self, Write};
@@ -12,7 +13,7 @@ use measure::Row;
 
 type Group = fn() -> Vec<Row>;
 
-const GROUPS: &[(&str, Group)] = &[("relax", relax::rows), ("encode", encode::rows)];
+const GROUPS: &[(&str, Group)] = &[("mips", mips::rows), ("relax", relax::rows), ("encode", encode::rows)];
 
 fn main() -> io::Result<()> {
     let chosen: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();

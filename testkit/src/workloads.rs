@@ -68,6 +68,8 @@ impl Workload {
         let library = self.sources();
         let mut sources: Vec<_> = fs::read_dir(&library).unwrap().map(|entry| entry.unwrap().path()).collect();
         sources.retain(|path| path.extension().is_some_and(|extension| extension == "c"));
+        // One crate carries a second operating-system layer, for WebAssembly.
+        sources.retain(|path| !path.ends_with("wasm32-wasi-vfs.c"));
         sources.sort();
         sources.insert(0, "driver.c".into());
         let folder = cached(&format!("{}/{target}{}", self.name, flags.replace(' ', "")), |folder| {

@@ -38,7 +38,8 @@ pub fn assert_builds(workload: Workload, target: Target, flags: &str) {
                     .finish()
                     .ok();
                 let rows = table.stdout.lines().filter(|row| row.contains(" 0x"));
-                rows.map(|row| row.rsplit('/').next().unwrap().split_whitespace().collect::<Vec<_>>().join(" ")).collect::<Vec<_>>()
+                rows.map(|row| row.rsplit('/').next().unwrap().split_whitespace().collect::<Vec<_>>().join(" "))
+                    .collect::<Vec<_>>()
             });
             assert_eq!(ours.iter().zip(&theirs).find(|(ours, theirs)| ours != theirs), None);
             assert_eq!(ours.len(), theirs.len());

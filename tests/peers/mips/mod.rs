@@ -4,4 +4,5 @@ mod compiled;
 mod duel;
 mod generate;
 mod random;
+mod relaxed;
 mod rows;
