@@ -3,9 +3,11 @@
 //! Everything here panics when it cannot do its job. A missing peer fails a test; it never skips one.
 
 pub mod jumps;
+pub mod lines;
 pub mod objects;
 pub mod peers;
 pub mod workloads;
+pub mod x86_forms;
 
 mod cache;
 mod scratch;

@@ -1,3 +1,4 @@
 //! x86 in GNU syntax, beside GNU as.
 
 mod compiled;
+mod sweep;

@@ -1,0 +1,72 @@
+//! Every form, in every mode and both syntaxes.
+
+use std::collections::BTreeSet;
+
+use iced_x86::{Formatter, GasFormatter, Instruction, MemorySizeOptions, NasmFormatter, OpKind};
+use rstest::rstest;
+use testkit::lines::assemble_each;
+use testkit::x86_forms::examples;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Syntax {
+    Att,
+    Intel,
+}
+
+fn text(instruction: &Instruction, syntax: Syntax) -> String {
+    let mut formatter: Box<dyn Formatter> = match syntax {
+        Syntax::Att => Box::new(GasFormatter::new()),
+        Syntax::Intel => Box::new(NasmFormatter::new()),
+    };
+    let options = formatter.options_mut();
+    options.set_hex_prefix("0x");
+    options.set_hex_suffix("");
+    options.set_show_branch_size(false);
+    options.set_branch_leading_zeros(false);
+    if syntax == Syntax::Intel {
+        options.set_memory_size_options(MemorySizeOptions::Always);
+    }
+    let mut text = String::new();
+    formatter.format(instruction, &mut text);
+    if syntax == Syntax::Intel {
+        text = as_gnu_writes_it(text);
+    }
+    match instruction.op0_kind() {
+        OpKind::NearBranch16 | OpKind::NearBranch32 | OpKind::NearBranch64 => text.replace("0x40", ".+0x40"),
+        _ => text,
+    }
+}
+
+/// Turns NASM's Intel syntax into GNU's.
+fn as_gnu_writes_it(text: String) -> String {
+    let sizes = [("tword", "tbyte"), ("oword", "xmmword"), ("yword", "ymmword"), ("zword", "zmmword")];
+    let text = sizes.iter().fold(text, |text, (nasm, gnu)| text.replace(&format!("{nasm} ["), &format!("{gnu} [")));
+    let text = text.replace("word [", "word ptr [").replace("byte [", "byte ptr [").replace("far [", "far ptr [");
+    (0..8).fold(text, |text, number| text.replace(&format!("st{number}"), &format!("st({number})")))
+}
+
+#[rstest]
+fn every_form_that_gnu_as_knows_has_its_bytes(
+    #[values(16, 32, 64)] bitness: u32,
+    #[values(Syntax::Att, Syntax::Intel)] syntax: Syntax,
+) {
+    let examples = examples(bitness);
+    let lines: Vec<_> = examples.iter().map(|example| text(example, syntax)).collect();
+    let preamble = format!(".code{bitness}\n{}", if syntax == Syntax::Intel { ".intel_syntax noprefix" } else { "" });
+    let flag = if bitness == 64 { "--64" } else { "--32" };
+    let [ours, theirs] = ["backpatch as", "x86_64-linux-gnu-as"].map(|tool| assemble_each(&format!("{tool} {flag}"), &preamble, &lines));
+    let mut faults = Vec::new();
+    let mut agreed = BTreeSet::new();
+    for (at, line) in lines.iter().enumerate() {
+        match (&ours[at], &theirs[at]) {
+            (Ok(ours), Ok(theirs)) if ours == theirs => drop(agreed.insert(examples[at].code())),
+            (ours, Ok(theirs)) => faults.push(format!("{line}: ours {ours:02x?}, theirs {theirs:02x?}")),
+            (_, Err(_)) => {}
+        }
+    }
+    assert!(faults.is_empty(), "{} lines differ:\n{}", faults.len(), faults.join("\n"));
+    let forms: BTreeSet<_> = examples.iter().map(Instruction::code).collect();
+    let known = theirs.iter().flatten().count();
+    eprintln!("{bitness} bits: {known} of {} lines, {} of {} forms", lines.len(), agreed.len(), forms.len());
+    assert!(agreed.len() * 10 >= forms.len() * 9, "GNU as took too few lines for this to show much");
+}
