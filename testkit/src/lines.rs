@@ -66,7 +66,8 @@ fn read_encodings(object: &[u8], results: &mut [Result<Encoding, String>]) {
             starts[number.parse::<usize>().unwrap()] = symbol.st_value;
         }
     }
-    let relocations: BTreeMap<_, _> = elf.shdr_relocs.iter().flat_map(|(_, table)| table).map(|it| (it.r_offset, it)).collect();
+    let relocations: BTreeMap<_, _> =
+        elf.shdr_relocs.iter().flat_map(|(_, table)| table).map(|it| (it.r_offset, it)).collect();
     for (result, bounds) in results.iter_mut().zip(starts.windows(2)) {
         let Ok(encoding) = result else { continue };
         encoding.bytes = text[bounds[0] as usize..bounds[1] as usize].to_vec();

@@ -14,7 +14,9 @@ const ROUNDS: u32 = 6;
 pub fn examples(bitness: u32) -> Vec<Instruction> {
     let is_wanted = |code: &Code| {
         let info = code.op_code();
-        info.is_instruction() && info.is_available_in_mode(bitness) && !code.cpuid_features().contains(&CpuidFeature::KNC)
+        info.is_instruction()
+            && info.is_available_in_mode(bitness)
+            && !code.cpuid_features().contains(&CpuidFeature::KNC)
     };
     let mut examples = Vec::new();
     for code in Code::values().filter(is_wanted) {
@@ -73,13 +75,21 @@ impl Builder {
             EncodingKind::EVEX => 32,
             _ => 16,
         };
-        let numbers = [[1, 2, 3, 0, 1], [3, 1, 2, 0, 3], [2, 11, 5, 14, 7], [30, 7, 9, 20, 4], [13, 6, 28, 3, 18], [0, 21, 10, 7, 6]];
+        let numbers = [
+            [1, 2, 3, 0, 1],
+            [3, 1, 2, 0, 3],
+            [2, 11, 5, 14, 7],
+            [30, 7, 9, 20, 4],
+            [13, 6, 28, 3, 18],
+            [0, 21, 10, 7, 6],
+        ];
         numbers[self.round as usize][at as usize] % count.min(most)
     }
 
     fn operand(&self, instruction: &mut Instruction, at: u32, kind: Kind) {
         let name = format!("{kind:?}");
-        let is_memory = name.starts_with("mem") || kind == Kind::sibmem || name.contains("_or_mem") && self.round % 2 == 1;
+        let is_memory =
+            name.starts_with("mem") || kind == Kind::sibmem || name.contains("_or_mem") && self.round % 2 == 1;
         if is_memory {
             return self.memory(instruction, at, kind, &name);
         }
@@ -92,7 +102,9 @@ impl Builder {
         let (operand, value): (_, i64) = match kind {
             Kind::imm8_const_1 => (OpKind::Immediate8, 1),
             Kind::imm4_m2z => (OpKind::Immediate8, 2),
-            Kind::imm8 if at > 0 && matches!(instruction.op_kind(at - 1), OpKind::Immediate8 | OpKind::Immediate16) => (OpKind::Immediate8_2nd, 7),
+            Kind::imm8 if at > 0 && matches!(instruction.op_kind(at - 1), OpKind::Immediate8 | OpKind::Immediate16) => {
+                (OpKind::Immediate8_2nd, 7)
+            }
             Kind::imm8 => (OpKind::Immediate8, small),
             Kind::imm8sex16 => (OpKind::Immediate8to16, small),
             Kind::imm8sex32 => (OpKind::Immediate8to32, small),
@@ -101,9 +113,18 @@ impl Builder {
             Kind::imm32 => (OpKind::Immediate32, small << 24 | 0x80),
             Kind::imm32sex64 => (OpKind::Immediate32to64, small << 24 | 0x80),
             Kind::imm64 => (OpKind::Immediate64, small << 40 | 1 << 33),
-            Kind::seg_rSI => return instruction.set_op_kind(at, sized([OpKind::MemorySegSI, OpKind::MemorySegESI, OpKind::MemorySegRSI])),
-            Kind::seg_rDI => return instruction.set_op_kind(at, sized([OpKind::MemorySegDI, OpKind::MemorySegEDI, OpKind::MemorySegRDI])),
-            Kind::es_rDI => return instruction.set_op_kind(at, sized([OpKind::MemoryESDI, OpKind::MemoryESEDI, OpKind::MemoryESRDI])),
+            Kind::seg_rSI => {
+                return instruction
+                    .set_op_kind(at, sized([OpKind::MemorySegSI, OpKind::MemorySegESI, OpKind::MemorySegRSI]));
+            }
+            Kind::seg_rDI => {
+                return instruction
+                    .set_op_kind(at, sized([OpKind::MemorySegDI, OpKind::MemorySegEDI, OpKind::MemorySegRDI]));
+            }
+            Kind::es_rDI => {
+                return instruction
+                    .set_op_kind(at, sized([OpKind::MemoryESDI, OpKind::MemoryESEDI, OpKind::MemoryESRDI]));
+            }
             Kind::seg_rBX_al => {
                 instruction.set_memory_base(self.pointer(3));
                 instruction.set_memory_index(Register::AL);
@@ -194,7 +215,8 @@ impl Builder {
             instruction.set_segment_prefix(Register::FS);
         }
         if name.contains("vsib") {
-            let first = [Register::XMM0, Register::YMM0, Register::ZMM0][usize::from(name.as_bytes()[name.len() - 1] - b'x')];
+            let first =
+                [Register::XMM0, Register::YMM0, Register::ZMM0][usize::from(name.as_bytes()[name.len() - 1] - b'x')];
             instruction.set_memory_index(first + self.number(at, 32));
         }
         if kind == Kind::mem_offs {

@@ -1,3 +1,4 @@
 //! The long outside suites: `make test-suites`.
 
 mod gas_mips;
+mod x86;

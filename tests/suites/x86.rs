@@ -13,7 +13,8 @@ const GNU_AS: &str = "x86_64-linux-gnu-as";
 fn sources() -> Vec<(PathBuf, &'static str)> {
     let entries = fs::read_dir(peers::gas_suite().join("i386")).unwrap().map(|entry| entry.unwrap().path());
     let sources: BTreeSet<_> = entries.filter(|path| path.extension().is_some_and(|it| it == "s")).collect();
-    let flag = |path: &PathBuf| if path.file_name().unwrap().to_string_lossy().contains("64") { "--64" } else { "--32" };
+    let flag =
+        |path: &PathBuf| if path.file_name().unwrap().to_string_lossy().contains("64") { "--64" } else { "--32" };
     sources.into_iter().map(|path| (path.clone(), flag(&path))).collect()
 }
 
@@ -25,14 +26,18 @@ fn instructions() -> BTreeMap<(&'static str, String), BTreeSet<String>> {
         for line in String::from_utf8_lossy(&fs::read(path).unwrap()).lines() {
             let line = line.split('#').next().unwrap().split_whitespace().collect::<Vec<_>>().join(" ");
             let first = line.split(' ').next().unwrap();
-            let stands_alone = !first.contains(':') && !line.contains(['=', ';', '\\', '"', '\'']) && !line.contains("/*");
-            let has_numeric_label = line.split(|it: char| !it.is_alphanumeric()).any(|word| {
-                word.strip_suffix(['b', 'f']).is_some_and(|digits| digits.parse::<u8>().is_ok())
-            });
+            let stands_alone =
+                !first.contains(':') && !line.contains(['=', ';', '\\', '"', '\'']) && !line.contains("/*");
+            let has_numeric_label = line
+                .split(|it: char| !it.is_alphanumeric())
+                .any(|word| word.strip_suffix(['b', 'f']).is_some_and(|digits| digits.parse::<u8>().is_ok()));
             match first {
                 ".code16" | ".code16gcc" | ".code32" | ".code64" => mode = line,
                 ".att_syntax" | ".intel_syntax" => syntax = line,
-                _ if first.starts_with(|it: char| it.is_alphabetic() || it == '{') && stands_alone && !has_numeric_label => {
+                _ if first.starts_with(|it: char| it.is_alphabetic() || it == '{')
+                    && stands_alone
+                    && !has_numeric_label =>
+                {
                     groups.entry((flag, format!("{mode}\n{syntax}"))).or_default().insert(line);
                 }
                 _ => {}
@@ -48,7 +53,8 @@ fn no_instruction_has_other_bytes_and_few_are_refused() {
     for ((flag, preamble), lines) in instructions() {
         let lines: Vec<_> = lines.into_iter().collect();
         let theirs = assemble_each(&format!("{GNU_AS} {flag}"), &preamble, &lines);
-        let (lines, theirs): (Vec<_>, Vec<_>) = lines.into_iter().zip(theirs).filter_map(|(line, it)| Some((line, it.ok()?))).unzip();
+        let (lines, theirs): (Vec<_>, Vec<_>) =
+            lines.into_iter().zip(theirs).filter_map(|(line, it)| Some((line, it.ok()?))).unzip();
         let ours = assemble_each(&format!("backpatch as {flag}"), &preamble, &lines);
         for ((line, ours), theirs) in lines.iter().zip(ours).zip(theirs) {
             let line = format!("{flag} {}: {line}", preamble.replace('\n', " "));
@@ -59,7 +65,12 @@ fn no_instruction_has_other_bytes_and_few_are_refused() {
             }
         }
     }
-    eprintln!("{}\n{same} lines are the same, {} refused, {} different", refused.join("\n"), refused.len(), different.len());
+    eprintln!(
+        "{}\n{same} lines are the same, {} refused, {} different",
+        refused.join("\n"),
+        refused.len(),
+        different.len()
+    );
     assert!(different.is_empty(), "{}", different.join("\n"));
     assert!(refused.len() * 100 < same, "over one line in a hundred is refused");
 }
@@ -86,7 +97,12 @@ fn no_source_gives_another_object() {
             Some(difference) => different.push(format!("{name}: {difference}")),
         }
     }
-    eprintln!("{}\n{same} sources are the same, {} refused, {} different", refused.join("\n"), refused.len(), different.len());
+    eprintln!(
+        "{}\n{same} sources are the same, {} refused, {} different",
+        refused.join("\n"),
+        refused.len(),
+        different.len()
+    );
     assert!(different.is_empty(), "{}", different.join("\n"));
     assert!(refused.len() * 5 < same, "over one source in six is refused");
 }

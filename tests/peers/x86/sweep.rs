@@ -54,7 +54,8 @@ fn every_form_that_gnu_as_knows_has_its_bytes(
     let lines: Vec<_> = examples.iter().map(|example| text(example, syntax)).collect();
     let preamble = format!(".code{bitness}\n{}", if syntax == Syntax::Intel { ".intel_syntax noprefix" } else { "" });
     let flag = if bitness == 64 { "--64" } else { "--32" };
-    let [ours, theirs] = ["backpatch as", "x86_64-linux-gnu-as"].map(|tool| assemble_each(&format!("{tool} {flag}"), &preamble, &lines));
+    let [ours, theirs] =
+        ["backpatch as", "x86_64-linux-gnu-as"].map(|tool| assemble_each(&format!("{tool} {flag}"), &preamble, &lines));
     let mut faults = Vec::new();
     let mut agreed = BTreeSet::new();
     for (at, line) in lines.iter().enumerate() {
