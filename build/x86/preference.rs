@@ -25,8 +25,8 @@ pub fn rank(form: &Form) -> impl Ord + use<> {
         matches!(slot, Slot::RegisterOrMemory(_) | Slot::Register(_, Position::Reg) | Slot::Memory(Addressing::Any))
     });
     let is_second_choice = match form.code.mnemonic() {
-        // For memory, the forms that also take a vector register need no W bit.
-        Mnemonic::Movq | Mnemonic::Vmovq => family == 0 && slots.contains(&Slot::RegisterOrMemory(Class::Qword)),
+        // Memory can go by way of a general or a vector operand. Before EVEX, the second saves the W bit.
+        Mnemonic::Movq | Mnemonic::Vmovq => (family == 0) == slots.contains(&Slot::RegisterOrMemory(Class::Qword)),
         _ => form.code.cpuid_features().contains(&CpuidFeature::FMA4) && !form.encoding.w,
     };
     (family, field_bytes.sum::<u8>(), has_modrm, is_second_choice)

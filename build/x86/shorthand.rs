@@ -56,6 +56,11 @@ fn other_operands(form: &Form) -> Vec<Form> {
             let swapped = form.taking(&[register, Slot::RegisterOrMemory(class)]);
             vec![swapped.without(Traits::GNU), form.taking(&[register, Slot::Memory(Addressing::Any)])]
         }
+        (M::Xchg, &[register, rax @ Slot::Fixed(Class::Qword, _)]) => {
+            let mut as_nop = form.taking(&[rax, rax]).without(Traits::NASM);
+            as_nop.encoding.w = false;
+            vec![as_nop, form.taking(&[rax, register])]
+        }
         (M::Xchg, &[register, accumulator]) => vec![form.taking(&[accumulator, register])],
         (M::Test, &[Slot::RegisterOrMemory(_), register @ Slot::Register(..)]) => {
             vec![form.taking(&[register, Slot::Memory(Addressing::Any)])]

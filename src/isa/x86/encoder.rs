@@ -181,6 +181,10 @@ impl Encoder {
                 }
                 Some(_) => is_known = false,
             }
+            // Outside 64-bit code, 0xfffffff0 is -16 for an operand of any size.
+            if self.settings.mode != Mode::Bits64 && value.number().is_some_and(|number| number >> 31 == 1) {
+                value.expr = value.expr.plus(-1 << 32);
+            }
         }
         is_known
     }

@@ -196,7 +196,7 @@ impl<'a> Query<'a> {
             };
             is_suitable
                 && in_rm(row).is_some_and(|at| Some(at) != in_rm(best))
-                && row.encoding().family == best.encoding().family
+                && (row.encoding().family, row.encoding().map) == (best.encoding().family, best.encoding().map)
                 && operands.iter().all(|operand| !matches!(operand, Operand::Immediate(_)) || operands.len() > 2)
         };
         wants_twin.then(|| self.of_same_size(best).find(is_twin)).flatten().unwrap_or(best)
