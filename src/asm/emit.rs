@@ -7,7 +7,7 @@ use object::elf;
 
 use super::dwarf::write_leb;
 use super::relocate::Relocation;
-use super::section::{Fragment, PlacedFixup, Shape};
+use super::section::{Fragment, PlacedFixup, Shape, append_copies};
 use super::{Assembly, Error, Fixup, Padding, Place, Result, SectionId};
 
 /// A section in the making, or a part of one.
@@ -99,14 +99,17 @@ impl Assembly {
                 self.apply_fixup(contents, offset + u64::from(slot.offset), &slot.fixup(operands, fragment.span))
             });
         }
+        if let Shape::Repeat(pattern) = &fragment.shape {
+            append_copies(&mut contents.bytes, pattern, size as usize);
+        }
         contents.bytes.resize(start + size as usize, 0);
         let gap = &mut contents.bytes[start..];
         match &fragment.shape {
             Shape::Align { padding, .. } => self.pad(gap, *padding),
-            Shape::Repeat(pattern) => gap.iter_mut().zip(pattern.iter().cycle()).for_each(|(to, from)| *to = *from),
+
             Shape::Org(byte) => gap.fill(*byte),
             Shape::Leb { signed } => write_leb(gap, self.final_number(operands[0], fragment.span)?, *signed),
-            Shape::Choice { .. } => {}
+            Shape::Choice { .. } | Shape::Repeat(_) => {}
         }
         self.check_extent(contents.section, fragment, offset)
     }

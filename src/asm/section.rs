@@ -370,7 +370,7 @@ impl Assembly {
                 let mut left = size as usize;
                 while left > 0 {
                     let part = left.min(WINDOW_BYTES.next_multiple_of(pattern.len()));
-                    self.block_mut().bytes.extend(pattern.iter().cycle().take(part));
+                    append_copies(&mut self.block_mut().bytes, pattern, part);
                     left -= part;
                     self.drain();
                 }
@@ -489,4 +489,15 @@ impl Assembly {
 pub(super) fn alignment_gap(offset: u64, log2: u8, max_skip: u32) -> u64 {
     let gap = offset.wrapping_neg() & ((1 << log2) - 1);
     if gap > max_skip.into() { 0 } else { gap }
+}
+
+/// Appends `pattern` over and over, for `size` bytes.
+pub(super) fn append_copies(bytes: &mut Vec<u8>, pattern: &[u8], size: usize) {
+    let start = bytes.len();
+    bytes.reserve(size);
+    bytes.extend_from_slice(&pattern[..pattern.len().min(size)]);
+    while (1..size).contains(&(bytes.len() - start)) {
+        let done = bytes.len() - start;
+        bytes.extend_from_within(start..start + done.min(size - done));
+    }
 }

@@ -5,6 +5,7 @@ mod assemble;
 mod console;
 mod diff;
 mod ld;
+mod passes;
 mod run;
 mod status;
 
@@ -34,6 +35,8 @@ enum Command {
     Ld,
     /// Make and read archives
     Ar,
+    /// Show how the encodings change from pass to pass
+    Passes,
     Diff(diff::Arguments),
 }
 
@@ -41,7 +44,8 @@ enum Command {
 /// flags depend on order and because they must start at once.
 type GnuTool = fn(Option<Target>, Vec<OsString>) -> Outcome;
 
-const GNU_TOOLS: &[(&str, GnuTool)] = &[("as", assemble::main), ("ld", ld::main), ("ar", ar::main)];
+const GNU_TOOLS: &[(&str, GnuTool)] =
+    &[("as", assemble::main), ("passes", passes::main), ("ld", ld::main), ("ar", ar::main)];
 
 pub fn main() -> ExitCode {
     match dispatch(std::env::args_os().collect()) {
@@ -65,6 +69,8 @@ fn dispatch(mut arguments: Vec<OsString>) -> Outcome {
     match Cli::parse_from(arguments).command {
         Command::Run(arguments) => run::main(&arguments),
         Command::Diff(arguments) => diff::main(&arguments),
-        Command::As | Command::Ld | Command::Ar => Err(Failure::new("the subcommand must be the first argument")),
+        Command::As | Command::Passes | Command::Ld | Command::Ar => {
+            Err(Failure::new("the subcommand must be the first argument"))
+        }
     }
 }

@@ -13,6 +13,8 @@ pub enum Status {
     Success,
     /// The thing checked is wrong, or the input has errors.
     Wrong,
+    /// Nothing is wrong, but something went unverified.
+    Unverified,
     /// The exit code of a program that ran.
     Code(u8),
 }
@@ -28,6 +30,7 @@ impl From<Status> for ExitCode {
         Self::from(match status {
             Status::Success => 0,
             Status::Wrong => 1,
+            Status::Unverified => 3,
             Status::Code(code) => code,
         })
     }

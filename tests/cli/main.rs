@@ -2,4 +2,5 @@
 
 mod assemble;
 mod diff;
+mod passes;
 mod teaching;

@@ -2,4 +2,7 @@
 
 mod directives;
 mod mips;
+mod mld;
+mod relax;
+mod spim;
 mod x86;

@@ -44,14 +44,16 @@ pub struct Invocation {
 }
 
 /// One flag, and the arguments after it.
-struct Flag<'a> {
-    name: &'a str,
+pub struct Flag<'a> {
+    pub name: &'a str,
     attached: Option<&'a str>,
     following: &'a mut dyn Iterator<Item = OsString>,
 }
 
+type OwnFlags<'a> = &'a mut dyn FnMut(&mut Flag<'_>) -> Result<bool, Failure>;
+
 impl Flag<'_> {
-    fn os_value(&mut self) -> Result<OsString, Failure> {
+    pub fn os_value(&mut self) -> Result<OsString, Failure> {
         let value = self.attached.take().map(OsString::from).or_else(|| self.following.next());
         value.ok_or_else(|| Failure::new(format!("`{}` needs a value", self.name)))
     }
@@ -60,7 +62,7 @@ impl Flag<'_> {
         Ok(self.os_value()?.to_string_lossy().into_owned())
     }
 
-    fn parsed<T: std::str::FromStr<Err: ToString>>(&mut self) -> Result<T, Failure> {
+    pub fn parsed<T: std::str::FromStr<Err: ToString>>(&mut self) -> Result<T, Failure> {
         self.value()?.parse().map_err(|error: T::Err| Failure::new(format!("`{}`: {}", self.name, error.to_string())))
     }
 
@@ -75,6 +77,11 @@ impl Flag<'_> {
 impl Invocation {
     /// `target` is what the tool's name or a test's header says, if anything.
     pub fn parse(target: Option<Target>, arguments: Vec<OsString>) -> Result<Self, Failure> {
+        Self::parse_with(target, arguments, &mut |_| Ok(false))
+    }
+
+    /// As [`Invocation::parse`], but `own` sees each flag first, and returns whether it took it.
+    pub fn parse_with(target: Option<Target>, arguments: Vec<OsString>, own: OwnFlags<'_>) -> Result<Self, Failure> {
         let mut invocation = Self {
             options: Options::new(target.unwrap_or(Target::X86_64)),
             names_target: target.is_some(),
@@ -92,7 +99,7 @@ impl Invocation {
         while let Some(argument) = arguments.next() {
             match argument.to_str() {
                 Some("--") => invocation.inputs.push("-".into()),
-                Some(flag) if flag.starts_with('-') && flag != "-" => invocation.flag(flag, &mut arguments)?,
+                Some(flag) if flag.starts_with('-') && flag != "-" => invocation.flag(flag, &mut arguments, own)?,
                 _ => invocation.inputs.push(argument.into()),
             }
         }
@@ -100,7 +107,12 @@ impl Invocation {
         Ok(invocation)
     }
 
-    fn flag(&mut self, whole: &str, following: &mut dyn Iterator<Item = OsString>) -> Result<(), Failure> {
+    fn flag(
+        &mut self,
+        whole: &str,
+        following: &mut dyn Iterator<Item = OsString>,
+        own: OwnFlags<'_>,
+    ) -> Result<(), Failure> {
         let (name, attached) = match whole.split_at_checked(2) {
             Some((name @ ("-o" | "-I" | "-G" | "-D"), value)) if !value.is_empty() => (name, Some(value)),
             _ => whole.split_once('=').map_or((whole, None), |(name, value)| (name, Some(value))),
@@ -108,6 +120,7 @@ impl Invocation {
         let flag = &mut Flag { name, attached, following };
         let options = &mut self.options;
         match name {
+            _ if own(flag)? => {}
             "-o" => self.output = Some(flag.os_value()?.into()),
             "-I" => options.include_folders.push(flag.os_value()?.into()),
             "--target" => (options.target, self.names_target) = (flag.parsed()?, true),
