@@ -16,6 +16,8 @@ pub struct Encoding {
     pub relocations: Vec<(u64, u32, String, i64)>,
 }
 
+/// An assembler may stop early, or report some faults only once the others are gone.
+const MOST_RUNS: usize = 40;
 const SOURCE: &str = "lines.s";
 const LABEL: &str = "line_";
 
@@ -25,7 +27,7 @@ pub fn assemble_each(command: &str, preamble: &str, lines: &[String]) -> Vec<Res
     let scratch = Scratch::new();
     let preamble = format!("{}\n", preamble.trim_end());
     let mut results: Vec<Result<Encoding, String>> = vec![Ok(Encoding::default()); lines.len()];
-    loop {
+    for _ in 0..MOST_RUNS {
         let mut source = preamble.clone();
         for (number, (line, result)) in lines.iter().zip(&results).enumerate() {
             writeln!(source, "{LABEL}{number}: {}", if result.is_ok() { line } else { "" }).unwrap();
@@ -44,6 +46,7 @@ pub fn assemble_each(command: &str, preamble: &str, lines: &[String]) -> Vec<Res
             return results;
         }
     }
+    panic!("`{command}` still complains after {MOST_RUNS} runs");
 }
 
 /// Each line number that `messages` mention, with its message. Ours has that on the line before.

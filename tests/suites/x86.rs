@@ -26,8 +26,11 @@ fn instructions() -> BTreeMap<(&'static str, String), BTreeSet<String>> {
         for line in String::from_utf8_lossy(&fs::read(path).unwrap()).lines() {
             let line = line.split('#').next().unwrap().split_whitespace().collect::<Vec<_>>().join(" ");
             let first = line.split(' ').next().unwrap();
-            let stands_alone =
-                !first.contains(':') && !line.contains(['=', ';', '\\', '"', '\'']) && !line.contains("/*");
+            let is_only_prefixes = line.split(' ').all(|word| word.starts_with('{') && word.ends_with('}'));
+            let stands_alone = !is_only_prefixes
+                && !first.contains(':')
+                && !line.contains(['=', ';', '\\', '"', '\''])
+                && !line.contains("/*");
             let has_numeric_label = line
                 .split(|it: char| !it.is_alphanumeric())
                 .any(|word| word.strip_suffix(['b', 'f']).is_some_and(|digits| digits.parse::<u8>().is_ok()));
