@@ -63,6 +63,8 @@ fn cases(folder: &Path) -> BTreeMap<String, BTreeSet<String>> {
             all.insert(flags.replace("$srcdir/$subdir", "."));
         }
     }
+    // Its object has 256 MiB, so once is enough.
+    cases.insert("align".to_owned(), BTreeSet::from([String::new()]));
     cases
 }
 
