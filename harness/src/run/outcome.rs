@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use backpatch_base::{Arch, Target};
 use serde::{Deserialize, Serialize};
 
 use super::{Executed, Register, Registers};
@@ -134,11 +135,12 @@ impl Stop {
     }
 
     /// The signal that Linux sends for this fault, by x86's number for it.
-    pub fn signal(&self) -> Option<u8> {
+    pub fn signal(&self, target: Target) -> Option<u8> {
         match self {
             Self::ReservedInstruction => Some(4),
             Self::Breakpoint | Self::Trap => Some(5),
-            Self::Misaligned { .. } => Some(7),
+            Self::Misaligned { .. } if target.arch() == Arch::Mips => Some(7),
+            Self::Misaligned { .. } => Some(11),
             Self::Overflow | Self::DivideError | Self::FloatingPoint => Some(8),
             Self::Unmapped { .. } | Self::Protected { .. } | Self::PrivilegedInstruction | Self::Interrupt(_) => {
                 Some(11)

@@ -1,6 +1,6 @@
 use backpatch_harness::Target::{self, I386, I8086, X86_64};
 use backpatch_harness::image::Image;
-use backpatch_harness::run::Access::{Fetch, Read, Write};
+use backpatch_harness::run::Access::{self, Fetch, Read, Write};
 use backpatch_harness::run::{Machine, Options, Outcome, Stop, execute};
 use rstest::rstest;
 
@@ -31,6 +31,28 @@ fn a_fault_has_its_name_and_exact_pc(#[case] code: &[u8], #[case] stop: Stop, #[
     let outcome = run(target, &[INCREMENT, INCREMENT, code, INCREMENT, EXIT]);
     assert_eq!((&outcome.stop, outcome.pc, outcome.steps), (&stop, Some(TEXT + 4), 3));
     assert_eq!(outcome.registers.iter().nth(3).unwrap().1, 2);
+}
+
+#[rstest]
+#[case::absolute(b"\x0f\x28\x04\x25\x08\0\x01\x10", Some((Read, 8)))]
+#[case::relative(b"\x0f\x28\x05\xf6\xff\xc0\x0f", Some((Read, 4)))]
+#[case::base(b"\x0f\x29\x07", None)]
+#[case::base_and_offset(b"\x66\x0f\xef\x47\x04", Some((Read, 4)))]
+#[case::moved_in_the_block(b"\x48\x83\xc7\x08\x0f\x29\x07", Some((Write, 8)))]
+#[case::moved_back(b"\x48\x83\xc7\x08\x0f\x29\x47\x08", None)]
+#[case::index(b"\xb1\x03\x0f\x28\x04\x8f", Some((Read, 12)))]
+#[case::computed(b"\x48\xff\xc7\x0f\x28\x07", Some((Read, 1)))]
+#[case::stack(b"\x48\x8d\x67\x20\xeb\0\x50\x0f\x29\x04\x24", Some((Write, 24)))]
+#[case::third_time_round(b"\x0f\x28\x07\x48\x01\xcf\x48\xff\xc1\xeb\xf5", Some((Read, 1)))]
+#[case::movups(b"\x0f\x10\x47\x01", None)]
+#[case::scalar(b"\xf2\x0f\x58\x47\x01", None)]
+fn sse_operands_must_be_aligned(#[case] code: &[u8], #[case] fault: Option<(Access, u64)>) {
+    // mov $DATA, %edi; and a jump, so that the code is a block of its own.
+    let outcome = run(X86_64, &[b"\xbf\0\0\x01\x10\xeb\0", code, EXIT]);
+    assert_eq!(
+        outcome.stop,
+        fault.map_or(Stop::Exited(0), |(access, offset)| Stop::Misaligned { access, address: DATA + offset })
+    );
 }
 
 #[test]

@@ -1,6 +1,10 @@
 //! Assembles and links in memory.
 
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+
+use backpatch::link::{self, Contents, Disk, Files, Linked};
+use foldhash::HashMap;
 
 use backpatch::syntax::{self, Assembled, Object, Placement, Source, Syntax};
 use backpatch::{Arch, Target};
@@ -14,7 +18,7 @@ use crate::cli::assemble::read_sources;
 use crate::cli::console;
 
 pub fn build(arguments: &Arguments) -> Result<Program, Errors> {
-    let paths: Vec<_> = arguments.files.iter().filter(|path| !is_binary(path)).cloned().collect();
+    let paths: Vec<_> = arguments.files.iter().filter(|path| !is_for_linker(path)).cloned().collect();
     let sources =
         if paths.is_empty() { Vec::new() } else { read_sources(&paths).map_err(|failure| vec![failure.0])? };
     if let Some(source) = sources.iter().find(|source| source.text.contains(&0)) {
@@ -49,22 +53,23 @@ pub fn build(arguments: &Arguments) -> Result<Program, Errors> {
         _ if target == Target::I8086 && is_all_source => build_flat(sources, options, arguments),
         _ => {
             options.machine_flags.extend((target.arch() == Arch::Mips).then(|| "-mips32r2".to_owned()));
-            link(sources, &options, &arguments.files)
+            link(paths.into_iter().zip(sources).collect(), &options, &arguments.files)
         }
     }
 }
 
 fn start_of(path: &Path) -> Vec<u8> {
-    use std::io::Read;
     let mut start = Vec::new();
     // A pipe can be read only once, and a file that cannot be read is reported when it is read in full.
     let _ = path.is_file().then(|| std::fs::File::open(path)?.take(64).read_to_end(&mut start));
     start
 }
 
-fn is_binary(path: &Path) -> bool {
+/// Whether it is an object, an archive or a linker script.
+fn is_for_linker(path: &Path) -> bool {
     let start = start_of(path);
-    [&b"\x7fELF"[..], b"!<arch>\n", b"!<thin>\n"].iter().any(|magic| start.starts_with(magic))
+    path.extension().is_some_and(|extension| extension == "ld")
+        || [&b"\x7fELF"[..], b"!<arch>\n", b"!<thin>\n"].iter().any(|magic| start.starts_with(magic))
 }
 
 fn object_target(path: &Path) -> Option<Target> {
@@ -101,6 +106,36 @@ fn build_flat(sources: Vec<Source>, options: syntax::Options, arguments: &Argume
     Ok(Program::new(image, || lines))
 }
 
-fn link(_: Vec<Source>, _: &syntax::Options, _: &[PathBuf]) -> Result<Program, Errors> {
-    Err(error("link the program first".into()))
+/// The disk, where each source has turned into its object.
+struct WithObjects(HashMap<PathBuf, Vec<u8>>);
+
+impl Files for WithObjects {
+    fn read(&self, path: &Path) -> io::Result<Contents<'_>> {
+        self.0.get(path).map_or_else(|| Disk.read(path), |object| Ok(object[..].into()))
+    }
+
+    fn exists(&self, path: &Path) -> bool {
+        self.0.contains_key(path) || Disk.exists(path)
+    }
+}
+
+fn link(sources: Vec<(PathBuf, Source)>, options: &syntax::Options, inputs: &[PathBuf]) -> Result<Program, Errors> {
+    let (mut objects, mut errors) = (HashMap::default(), Vec::new());
+    for (path, source) in sources {
+        match object(&syntax::assemble_all(vec![source], options)) {
+            Ok(object) => drop(objects.insert(path, object.elf())),
+            Err(diagnostics) => errors.extend(diagnostics),
+        }
+    }
+    if !errors.is_empty() {
+        return Err(errors);
+    }
+    let mut options = link::Options::default();
+    for input in inputs {
+        options.add_file(input);
+    }
+    let Linked { image, diagnostics, .. } = link::link(&options, &WithObjects(objects));
+    let Some(image) = image else { return Err(diagnostics) };
+    console::report(&diagnostics);
+    executable(image)
 }

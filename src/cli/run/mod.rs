@@ -171,10 +171,10 @@ pub fn main(arguments: &Arguments) -> Outcome {
     if is_stopped {
         fault::report(&program, &options, &outcome);
     }
-    Ok(Status::Code(exit_code(&outcome.stop)))
+    Ok(Status::Code(exit_code(&outcome.stop, program.image.target)))
 }
 
-fn exit_code(stop: &Stop) -> u8 {
+fn exit_code(stop: &Stop, target: Target) -> u8 {
     const SIGILL: u8 = 4;
     const SIGSEGV: u8 = 11;
     const SIGSYS: u8 = 31;
@@ -186,7 +186,7 @@ fn exit_code(stop: &Stop) -> u8 {
         Stop::Signal(number) => 128 + number,
         Stop::BadSyscall(_) => 128 + SIGSYS,
         Stop::RanOffEnd => 128 + SIGSEGV,
-        _ => 128 + stop.signal().unwrap_or(SIGILL),
+        _ => 128 + stop.signal(target).unwrap_or(SIGILL),
     }
 }
 

@@ -119,7 +119,7 @@ pub fn write_json(out: &mut impl Write, program: &Program, outcome: &Outcome, wa
         "version": FORMAT_VERSION,
         "stop": outcome.stop.name(),
         "message": outcome.stop.to_string(),
-        "exit_code": exit_code(&outcome.stop),
+        "exit_code": exit_code(&outcome.stop, program.image.target),
         "pc": outcome.pc.map(address),
         "address": outcome.stop.address().map(address),
         "symbol": outcome.pc.and_then(|pc| program.symbol(pc)),

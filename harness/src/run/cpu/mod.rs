@@ -6,6 +6,8 @@
 //!
 //! Hooks only note what they saw and stop the engine. [`Cpu::resume`] then works out what happened.
 
+mod alignment;
+mod blocks;
 mod engine;
 mod history;
 mod hooks;
@@ -119,7 +121,7 @@ pub struct Core<'h, 'c> {
     tracer: Option<Tracer>,
     shadow: Option<Shadow>,
     mips: mips::State,
-    x86: x86::State,
+    x86: blocks::State,
 }
 
 /// Owns a [`Core`] through a pointer, so that hooks can borrow it while [`Cpu::resume`] does not.
@@ -167,7 +169,7 @@ impl<'h, 'c> Cpu<'h, 'c> {
             device: None,
             tracer: options.trace.then(Tracer::default),
             mips: mips::State::new(shadow.as_ref()),
-            x86: x86::State::new(target, is_small),
+            x86: blocks::State::new(target, is_small),
             shadow,
         });
         let mut cpu = Self(NonNull::from(Box::leak(core)));
@@ -316,6 +318,7 @@ impl Core<'_, '_> {
         if !self.precise && steps >= self.precise_from {
             self.precise = true;
             self.hook_every_instruction();
+            self.x86.forget_code();
             self.engine.forget_code();
         }
         self.deadline = self.slice_end.min(self.max_steps).min(if self.precise { u64::MAX } else { self.precise_from });

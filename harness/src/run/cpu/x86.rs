@@ -1,5 +1,4 @@
-//! x86 on Unicorn. Each block is decoded when it first runs, to count its instructions and to find
-//! those that Unicorn would get wrong or allow, which get a hook of their own.
+//! x86 on Unicorn: the instructions that it would get wrong or allow, and the meaning of its exceptions.
 
 use iced_x86::{
     Code as Opcode, CpuidFeature, Decoder, DecoderOptions, EncodingKind, Instruction, InstructionInfoFactory, Mnemonic,
@@ -7,18 +6,19 @@ use iced_x86::{
 };
 use unicorn_engine::{RegisterX86, uc_error};
 
+use super::alignment::aligned_operand;
 use super::history::Block;
 use super::trace::Operand;
-use super::{Context, Core, Event, Raised, Reason, engine};
+use super::{Core, Event, Raised, Reason, engine};
 use crate::Target;
-use crate::run::memory::{Code, Fault, Map, PAGE, page_of};
+use crate::run::memory::{Fault, PAGE, page_of};
 use crate::run::{Access, Stop};
 
 const LONGEST_INSTRUCTION: u64 = 15;
 
 /// Why we stand in for an instruction.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Special {
+pub enum Special {
     /// Unicorn ignores the third operand of AVX instructions.
     Vector,
     /// Unicorn runs everything in ring 0.
@@ -31,50 +31,6 @@ enum Special {
     FastSyscall,
     /// We would go on decoding 16-bit code.
     ProtectedMode,
-}
-
-/// A block that needs no further look.
-#[derive(Clone, Copy, Default)]
-struct Known {
-    address: u64,
-    size: u32,
-    steps: u32,
-}
-
-/// The number of instructions in a block, and its bytes if they may change.
-type Learnt = (u32, Option<Vec<u8>>);
-
-#[derive(Default)]
-pub struct State {
-    /// Some of `known`, by the low bits of the address.
-    recent: Vec<Known>,
-    known: Map<(u64, u32), Learnt>,
-    marks: Map<u64, Instruction>,
-    hooked: Map<u64, ()>,
-    /// Marks that compiled blocks do not have yet.
-    pub newly_marked: Vec<u64>,
-    at_reset: Option<Context>,
-}
-
-impl State {
-    pub fn new(target: Target, is_small: bool) -> Self {
-        let slots = match target {
-            Target::Mips | Target::Mipsel => 0,
-            _ if is_small => 1 << 8,
-            _ => 1 << 13,
-        };
-        Self { recent: vec![Known::default(); slots], ..Self::default() }
-    }
-
-    pub fn forget_code(&mut self) {
-        self.recent.fill(Known::default());
-        self.known.clear();
-    }
-
-    #[inline]
-    fn slot(&self, address: u64) -> usize {
-        (address ^ address >> 13) as usize & self.recent.len().wrapping_sub(1)
-    }
 }
 
 pub fn decoder(target: Target, bytes: &[u8], address: u64) -> Decoder<'_> {
@@ -118,7 +74,7 @@ impl Core<'_, '_> {
         decoder(self.target, &self.memory.peek(address, LONGEST_INSTRUCTION), address).decode()
     }
 
-    fn special(&self, instruction: &Instruction) -> Option<Special> {
+    pub(super) fn special(&self, instruction: &Instruction) -> Option<Special> {
         use CpuidFeature::{BMI1, BMI2};
         match instruction.mnemonic() {
             Mnemonic::Rdtsc | Mnemonic::Rdtscp => Some(Special::Counter),
@@ -140,72 +96,23 @@ impl Core<'_, '_> {
         }
     }
 
-    #[inline]
-    pub(super) fn enter_x86_block(&mut self, address: u64, size: u32) {
-        match self.x86.recent.get(self.x86.slot(address)) {
-            _ if self.precise => {}
-            Some(&known) if (known.address, known.size) == (address, size) => {
-                self.charge(address, size, known.steps);
-            }
-            _ => self.inspect(Block { address, size }),
-        }
-    }
-
-    #[cold]
-    fn inspect(&mut self, block: Block) {
-        let Block { address, size } = block;
-        let unchanged = |bytes: &Vec<u8>| self.memory.view(address).starts_with(bytes);
-        let known = self.x86.known.get(&(address, size)).filter(|(_, bytes)| bytes.as_ref().is_none_or(unchanged));
-        let (steps, may_change) = match known {
-            Some((steps, bytes)) => (*steps, bytes.is_some()),
-            None => self.learn(block),
-        };
-        if !self.x86.newly_marked.is_empty() {
-            return self.raise(Raised::Before(address, Reason::Recompile));
-        }
-        if !may_change {
-            let slot = self.x86.slot(address);
-            self.x86.recent[slot] = Known { address, size, steps };
-        }
-        self.charge(address, size, steps);
-    }
-
-    fn learn(&mut self, block: Block) -> (u32, bool) {
-        let instructions = self.decode_x86(block);
-        for &(address, instruction) in &instructions {
-            if self.special(&instruction).is_none() {
-                self.x86.marks.remove(&address);
-                continue;
-            }
-            self.x86.marks.insert(address, instruction);
-            if self.x86.hooked.insert(address, ()).is_none() {
-                self.mark(Some(address..address + 1));
-                self.x86.newly_marked.push(address);
-            }
-        }
-        let may_change =
-            self.memory.code.range(page_of(block.address)..block.end()).any(|page| *page.1 == Code::Rewritten);
-        let bytes = may_change.then(|| self.memory.peek(block.address, block.size.into()));
-        let steps = (instructions.len() as u32).max(1);
-        self.x86.known.insert((block.address, block.size), (steps, bytes));
-        (steps, may_change)
-    }
-
-    pub(super) fn reach_x86_mark(&mut self, address: u64) {
-        if self.x86.marks.contains_key(&address) {
-            self.raise(Raised::Before(address, Reason::Intercepted));
-        }
-    }
-
     pub(super) fn enter_x86_instruction(&mut self, address: u64) {
         let instruction = self.x86_at(address);
         let size = instruction.len() as u32;
         if self.raised.is_none() && self.charge(address, size, 1) {
             self.trace(Block { address, size });
-            if self.special(&instruction).is_some() {
+            if self.special(&instruction).is_some() || self.misaligned(&instruction).is_some() {
                 self.raise(Raised::Before(address, Reason::Intercepted));
             }
         }
+    }
+
+    /// The fault that the instruction is about to deserve for its operand's address.
+    pub(super) fn misaligned(&self, instruction: &Instruction) -> Option<Stop> {
+        let operand = aligned_operand(instruction)?;
+        let address = instruction.virtual_address(operand, 0, |register, _, _| Some(self.x86_register(register)))?;
+        let access = if operand == 0 { Access::Write } else { Access::Read };
+        (!address.is_multiple_of(16)).then_some(Stop::Misaligned { access, address })
     }
 
     /// The value of a general register of any width, or the base of a segment.
@@ -332,6 +239,9 @@ impl Core<'_, '_> {
         self.settle_at(address);
         let instruction = self.x86_at(address);
         self.next = address + instruction.len() as u64;
+        if let Some(stop) = self.misaligned(&instruction) {
+            return Some(Event::Stop(stop));
+        }
         let stop = match self.special(&instruction) {
             Some(Special::Vector) => Stop::Unsupported("AVX".into()),
             Some(Special::FastSyscall) => Stop::Unsupported("fast system calls in 32-bit code; use `int 0x80`".into()),
@@ -353,7 +263,9 @@ impl Core<'_, '_> {
                     }
                 }
                 // Code that has changed since it was marked just runs.
-                self.x86.marks.extract_if(|&marked, _| special.is_none() && marked == address).for_each(drop);
+                if special.is_none() {
+                    self.x86.unmark(address);
+                }
                 self.pc = if special.is_some() { self.next } else { address };
                 return None;
             }

@@ -164,7 +164,7 @@ impl Linux {
             (cpu.pc, thread.blocked_signals) = (pc, blocked);
             return self.next_signal()?.map_or(Ok(()), |signal| self.enter_handler(cpu, signal, 0));
         }
-        let Some(number) = stop.signal() else { return Err(stop) };
+        let Some(number) = stop.signal(cpu.target) else { return Err(stop) };
         let is_mips = cpu.target.arch() == Arch::Mips;
         let signal = Signal(if is_mips { MIPS_NUMBERS[usize::from(number) - 1] } else { number });
         if self.handler(signal) <= IGNORE || self.threads.current.blocked_signals & signal.bit() != 0 {
