@@ -3,4 +3,5 @@
 mod assemble;
 mod diff;
 mod passes;
+mod run;
 mod teaching;
