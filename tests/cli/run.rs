@@ -69,7 +69,11 @@ fn a_fault_shows_its_cause_place_instruction_registers_and_past() {
     let source = ".data\ntable: .word 1, 2\n.text\nmain: la $t0, table\n  li $t2, 5\n  lw $t1, 2($t0)\n";
     let report = with("a.asm", source).run("backpatch run a.asm").exits(135);
     let report = report.says("load from unaligned address 0x10010002").says("a.asm:6:3").says("0x0040000c <main+0xc>");
-    report.says("instruction  lw $t1, 2($t0)").says("$t0 = 0x10010000").says("addiu $t2, $zero, 5").says("multiple of 4");
+    report
+        .says("instruction  lw $t1, 2($t0)")
+        .says("$t0 = 0x10010000")
+        .says("addiu $t2, $zero, 5")
+        .says("multiple of 4");
 }
 
 #[rstest]
@@ -90,7 +94,10 @@ fn beginners_mistakes_get_a_tip(#[case] name: &str, #[case] source: &str, #[case
 
 #[test]
 fn a_trace_shows_what_each_instruction_changed() {
-    let trace = with("a.asm", "main: li $t0, 5\nsw $t0, -4($sp)\nmult $t0, $t0\n").run("backpatch run --trace a.asm").ok().stderr;
+    let trace = with("a.asm", "main: li $t0, 5\nsw $t0, -4($sp)\nmult $t0, $t0\n")
+        .run("backpatch run --trace a.asm")
+        .ok()
+        .stderr;
     let lines: Vec<_> = trace.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
     let expected = [
         "0x00400000 <main> a.asm:1 addiu $t0, $zero, 5 $t0=0x00000005",
@@ -111,8 +118,10 @@ fn json_holds_the_output_and_the_state() {
 
 #[test]
 fn a_prompt_appears_before_the_program_waits_for_its_answer() {
-    let scratch = with("a.asm", "li $a0, '?'\nli $v0, 11\nsyscall\nli $v0, 5\nsyscall\nmove $a0, $v0\nli $v0, 17\nsyscall\n");
-    let mut child = scratch.command("backpatch run a.asm").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let scratch =
+        with("a.asm", "li $a0, '?'\nli $v0, 11\nsyscall\nli $v0, 5\nsyscall\nmove $a0, $v0\nli $v0, 17\nsyscall\n");
+    let mut child =
+        scratch.command("backpatch run a.asm").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     let mut prompt = [0];
     child.stdout.as_mut().unwrap().read_exact(&mut prompt).unwrap();
     child.stdin.take().unwrap().write_all(b"42\n").unwrap();
@@ -122,7 +131,8 @@ fn a_prompt_appears_before_the_program_waits_for_its_answer() {
 #[test]
 fn a_closed_pipe_ends_an_endless_printer() {
     let scratch = with("a.asm", "li $v0, 1\nagain: syscall\nj again\n");
-    let mut child = scratch.command("backpatch run a.asm").stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let mut child =
+        scratch.command("backpatch run a.asm").stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
     drop(child.stdout.take());
     assert_eq!(child.wait().unwrap().code(), Some(2));
 }
@@ -183,5 +193,9 @@ fn flat_binaries_run() {
 fn bad_input_gets_a_message(#[case] arguments: &str, #[case] message: &str) {
     let scratch = with("a.asm", ".data\ntable: .word 1\n.text\nnop\n");
     scratch.write("blob", [1, 0, 2, 3]).write("lone.s", MIPS).run("backpatch as --syntax mars a.asm -o whole").ok();
-    scratch.write("cut", &scratch.read("whole")[..70]).run(&format!("backpatch run {arguments}")).exits(2).says(message);
+    scratch
+        .write("cut", &scratch.read("whole")[..70])
+        .run(&format!("backpatch run {arguments}"))
+        .exits(2)
+        .says(message);
 }

@@ -130,6 +130,12 @@ impl Scene<'_> {
         }
     }
 
+    /// Whether one of the last three instructions is one of these.
+    fn follows(&self, mnemonics: &[&str]) -> bool {
+        let mut last = self.outcome.recent.iter().rev().take(3).map(|executed| executed.decode(self.target).text);
+        last.any(|text| mnemonics.iter().any(|mnemonic| text.starts_with(mnemonic)))
+    }
+
     fn stack_pointer(&self) -> Option<u64> {
         self.outcome.registers.get(Register::stack_pointer(self.target)).map(|value| value as u64)
     }
@@ -195,11 +201,8 @@ impl Scene<'_> {
             Stop::Overflow if is_mips => {
                 "`add`, `addi` and `sub` fault when the signed result does not fit; `addu`, `addiu` and `subu` wrap"
             }
-            Stop::Breakpoint | Stop::Trap
-                if is_mips
-                    && outcome.recent.iter().any(|executed| executed.decode(self.target).text.starts_with("div")) =>
-            {
-                "this is the check after a division, so the divisor was probably zero"
+            Stop::Breakpoint | Stop::Trap if is_mips && self.follows(&["div", "bne"]) => {
+                "if this is the check that goes with a division, the divisor is zero"
             }
             Stop::DivideError => {
                 "the dividend has an upper half too; clear it, or extend the sign into it, before dividing"

@@ -3,6 +3,7 @@
 use backpatch_base::Arch;
 
 use super::Core;
+use super::trace::Tracer;
 use crate::run::Executed;
 
 const KEPT: usize = 8;
@@ -81,6 +82,7 @@ impl Core<'_, '_> {
     /// Notes that the last instruction that was counted is none.
     pub(super) fn take_back_last(&mut self) {
         self.fuel += 1;
+        self.tracer.iter_mut().for_each(|tracer| *tracer = Tracer::default());
         self.history.cut_last(self.history.back(0).size.saturating_sub(self.mips.cell_bytes()));
     }
 
