@@ -81,8 +81,12 @@ fn traits(info: &OpCodeInfo, slots: &[Slot]) -> Traits {
     let code = info.code();
     let is_far_through_memory = code.is_call_far_indirect() || code.is_jmp_far_indirect();
     let shows_no_size = slots.iter().all(|slot| general_size(slot).is_none()) && !code.is_string_instruction();
-    let has_default_size =
-        info.is_stack_instruction() || info.mnemonic() == Mnemonic::Jmp || shows_no_size && info.operand_size() != 0;
+    let converts_integer =
+        ["Cvtsi2", "Vcvtsi2", "Vcvtusi2"].iter().any(|stem| format!("{:?}", info.mnemonic()).starts_with(stem));
+    let has_default_size = converts_integer
+        || info.is_stack_instruction()
+        || info.mnemonic() == Mnemonic::Jmp
+        || shows_no_size && info.operand_size() != 0;
     Traits::IN_32.when(info.mode32())
         | Traits::IN_64.when(info.mode64())
         | (Traits::GNU | Traits::NASM).when(!preference::is_duplicate(code))

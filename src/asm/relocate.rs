@@ -8,7 +8,7 @@ use super::emit::Contents;
 use super::eval::{Anchor, Stage, Value};
 use super::{Assembly, Defer, Definition, Error, Fixup, Result, SectionId};
 use crate::expr::SymbolId;
-use crate::reloc::{self, Field, FieldError, Formula, Kind, mips};
+use crate::reloc::{self, Field, FieldError, Formula, Kind, i386, mips, x86_64};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Relocation {
@@ -131,6 +131,19 @@ impl Assembly {
                 relocation.addend = value.offset.wrapping_add(bias).wrapping_add_unsigned(start);
             }
         }
+        match (kind.formula, relocation.subject, fixup.value.base_symbol()) {
+            // A slot holds a symbol's value, even one that is a plain number.
+            (Formula::SlotOffset(_) | Formula::SlotFromPc(_), Subject::Nothing, Some(symbol))
+                if self.target.arch() == Arch::X86 =>
+            {
+                (relocation.subject, relocation.addend) = (Subject::Symbol(symbol), fixup.value.addend);
+            }
+            // Only a symbol can have an entry in the PLT.
+            (Formula::PltRelative, subject, _) if !matches!(subject, Subject::Symbol(_)) => {
+                relocation.kind = if self.target.is_64_bit() { &x86_64::R_X86_64_PC32 } else { &i386::R_386_PC32 };
+            }
+            _ => {}
+        }
         if kind.number.is_none() {
             return Err(Error::new(fixup.span, format!("{} must be a number, since no relocation fits it", kind.name)));
         }
@@ -150,6 +163,8 @@ impl Assembly {
             Formula::Absolute | Formula::Region | Formula::GpRelative | Formula::PageOffset | Formula::None => false,
             // An offset from the section's start might not fit in a branch.
             Formula::PcRelative => kind.number == mips::R_MIPS_PC16.number && is_mips,
+            Formula::PltRelative => false,
+            Formula::GotRelative => self.target.is_64_bit() || section.has(elf::SHF_MERGE),
             Formula::SlotOffset(slot) => {
                 !is_mips || !matches!(slot, reloc::Slot::PageIfLocal | reloc::Slot::Page | reloc::Slot::Address)
             }

@@ -145,15 +145,15 @@ impl<'a> Query<'a> {
     pub fn emit(&self, row: &Row, room: Room, out: &mut Encoded) -> Result<()> {
         let (signature, encoding) = (row.signature(), row.encoding());
         let mut parts = Parts { prefixes: self.instruction.prefixes, ..Parts::default() };
+        if let Some(size) = encoding.address_size {
+            self.use_address_size(&mut parts.prefixes, size)?;
+        }
         self.place_operands(row, &mut parts)?;
         let keeps_size = !signature.traits.has(Traits::IGNORES_SIZE) || self.settings.dialect == Dialect::Iced;
         let is_16_bit = self.settings.mode == Mode::Bits16;
         parts.prefixes.operand_size |=
             keeps_size && encoding.operand_size.is_some_and(|size| (size == Size::WORD) != is_16_bit);
         parts.prefixes.wait |= signature.traits.has(Traits::WAITS);
-        if let Some(size) = encoding.address_size {
-            self.use_address_size(&mut parts.prefixes, size)?;
-        }
         let w = encoding.w && keeps_size;
         if encoding.family == Family::Legacy {
             self.write_legacy_prefixes(row, w, &mut parts, out)?;
@@ -232,15 +232,21 @@ impl<'a> Query<'a> {
         }
     }
 
+    /// `is_switched` says whether the instruction has a `67` prefix already.
+    #[inline]
+    fn address_under(&self, memory: &Memory, addressing: Addressing, is_switched: bool) -> Result<Address> {
+        let mode = self.settings.mode;
+        let size = if is_switched { mode.other_address_size() } else { mode.address_size() };
+        Address::of(memory, mode, size, addressing == Addressing::Sib).map_err(|why| self.instruction.error(why))
+    }
+
     pub fn address(&self, memory: &Memory, addressing: Addressing) -> Result<Address> {
-        let address =
-            Address::of(memory, self.settings.mode, self.default_address_size(), addressing == Addressing::Sib);
-        address.map_err(|why| self.instruction.error(why))
+        self.address_under(memory, addressing, self.instruction.prefixes.address_size)
     }
 
     #[inline]
     fn place_memory(&self, at: u8, memory: &'a Memory, addressing: Addressing, parts: &mut Parts<'a>) -> Result<()> {
-        let address = self.address(memory, addressing)?;
+        let address = self.address_under(memory, addressing, parts.prefixes.address_size)?;
         let is_implied = matches!(addressing, Addressing::Through(_) | Addressing::Destination);
         if !is_implied || memory.base.is_some() {
             self.use_address_size(&mut parts.prefixes, address.size)?;
@@ -361,7 +367,9 @@ impl<'a> Query<'a> {
         room: Room,
         out: &mut Encoded,
     ) -> Result<Option<Size>> {
-        let Value { width: at_least, .. } = memory.displacement;
+        let stays_long = |number: &i64| self.stays_long(*number, address.full_width());
+        let at_least =
+            memory.displacement.number().filter(stays_long).map(|_| Size::DWORD).or(memory.displacement.width);
         let unit = Self::displacement_unit(row, memory);
         let number = memory.displacement.number().map(|number| {
             let value = address.displacement_value(number, Self::wrapping_size(row, address));
@@ -388,6 +396,7 @@ impl<'a> Query<'a> {
         let encoding = row.encoding();
         let is_rewritable = encoding.family == Family::Legacy
             && encoding.map == 0
+            && self.settings.mode != Mode::Bits16
             && match row.opcode {
                 0xff => matches!(encoding.modrm, Some(0x10 | 0x20)),
                 opcode => matches!(opcode, 0x8b | 0x85) || opcode & !0x38 == 0x03,

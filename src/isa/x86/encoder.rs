@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::emit::{Blank, Encoded, Room};
 use super::form::{Addressing, Row, Size, Slot, Traits};
 use super::relocation::{self, Use};
-use super::select::Query;
+use super::select::{Query, narrowed};
 use super::{Instruction, Modifier, Operand, Prefixes, Value};
 use crate::asm::{self, Assembly, Defer, Fixup, FormsId, Place, Result};
 use crate::expr::Expr;
@@ -157,6 +157,7 @@ impl Encoder {
     fn plain_jump(&self, instruction: &Instruction) -> Option<(Jump, Expr)> {
         let [Operand::Immediate(Value { expr, modifier, width: None })] = *instruction.operands() else { return None };
         let is_plain = instruction.size.is_none()
+            && expr.addend == 0
             && instruction.prefixes == Prefixes::default()
             && (instruction.mask, instruction.zeroing, instruction.rounding) == (None, false, None)
             && (instruction.preference, instruction.is_far) == (None, false);
@@ -182,8 +183,10 @@ impl Encoder {
                 Some(_) => is_known = false,
             }
             // Outside 64-bit code, 0xfffffff0 is -16 for an operand of any size.
-            if self.settings.mode != Mode::Bits64 && value.number().is_some_and(|number| number >> 31 == 1) {
-                value.expr = value.expr.plus(-1 << 32);
+            if self.settings.mode != Mode::Bits64
+                && let Some(number) = value.number().and_then(|number| narrowed(number, Size::DWORD))
+            {
+                value.expr = Expr::constant(number);
             }
         }
         is_known
@@ -265,6 +268,7 @@ impl Query<'_> {
         let kind = match modifier {
             None if matches!(usage, Use::Branch { .. })
                 && size == Size::DWORD
+                && self.value(operand).expr.addend == 0
                 && mode == Mode::Bits64
                 && target.is_64_bit()
                 && dialect != Dialect::Nasm =>

@@ -135,7 +135,7 @@ impl Register {
     #[inline]
     pub fn exists_in(self, mode: Mode) -> bool {
         match self.class {
-            _ if mode == Mode::Bits64 => true,
+            _ if mode == Mode::Bits64 => self.class != Class::Test,
             Class::Qword | Class::Pointer(_) | Class::Tile | Class::NoIndex(Size::QWORD) => false,
             // AMD reaches the upper ones with a LOCK prefix.
             Class::Control => true,

@@ -97,8 +97,17 @@ impl Modifier {
         NAMES.iter().map(|entry| entry.0)
     }
 
+    pub fn is_thread_local(self) -> bool {
+        use Modifier::*;
+        matches!(
+            self,
+            TlsGd | TlsLd | TlsLdm | TlsDesc | TlsCall | GotTpOff | GotNtpOff | IndNtpOff | TpOff | NtpOff | DtpOff
+        )
+    }
+
+    /// Whether it has no relocation that fills a sign-extended field.
     pub(super) fn is_only_64_bits(self) -> bool {
-        matches!(self, Self::PltOff | Self::GotPlt | Self::GotOff)
+        matches!(self, Self::PltOff | Self::GotPlt | Self::GotOff | Self::Size)
     }
 
     /// The relocation for a plain field of this size, or why there is none.

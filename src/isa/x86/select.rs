@@ -151,8 +151,9 @@ impl<'a> Query<'a> {
         let is_word =
             (mode == Mode::Bits16) != prefixes.operand_size && !(wide_stack && signature.traits.has(Traits::STACK));
         let is_usual = match encoding.operand_size {
-            _ if encoding.family != Family::Legacy => !encoding.w || signature.size != Some(Size::QWORD),
-            _ if encoding.w != (prefixes.rex & 8 != 0) => false,
+            _ if encoding.family != Family::Legacy => true,
+            _ if prefixes.rex & 8 != 0 => signature.size == Some(Size::QWORD),
+            _ if encoding.w => false,
             Some(size) => (size == Size::WORD) == is_word,
             None => signature.size.is_none_or(|size| size != Size::BYTE && !(is_word && mode == Mode::Bits64)),
         };
@@ -176,6 +177,9 @@ impl<'a> Query<'a> {
                 .position(|slot| matches!(slot, Slot::RegisterOrMemory(_) | Slot::Register(_, Position::Rm)))
         };
         let operands = self.instruction.operands();
+        if operands.iter().any(|operand| operand.memory().is_some()) {
+            return best;
+        }
         let is_high =
             |row: &Row| in_rm(row).and_then(|at| operands[at].register()).map(|register| register.number >= 8);
         let wants_twin = match self.instruction.direction {
@@ -190,13 +194,13 @@ impl<'a> Query<'a> {
         };
         let is_twin = |row: &&Row| {
             let is_suitable = match self.instruction.direction {
-                None => is_high(row) == Some(false),
+                None => is_high(row) == Some(false) && row.encoding().map == 1,
                 Some(Direction::Swapped) => true,
                 Some(direction) => (direction == Direction::Store) == (in_rm(row) == Some(0)),
             };
             is_suitable
                 && in_rm(row).is_some_and(|at| Some(at) != in_rm(best))
-                && (row.encoding().family, row.encoding().map) == (best.encoding().family, best.encoding().map)
+                && row.encoding().family == best.encoding().family
                 && operands.iter().all(|operand| !matches!(operand, Operand::Immediate(_)) || operands.len() > 2)
         };
         wants_twin.then(|| self.of_same_size(best).find(is_twin)).flatten().unwrap_or(best)
@@ -258,11 +262,19 @@ impl<'a> Query<'a> {
     fn suits_offset(&self, address: &Value) -> bool {
         match (self.default_address_size(), address.width) {
             _ if self.settings.dialect == Dialect::Iced => true,
+            // These forms cannot end an elided lock.
+            _ if self.instruction.prefixes.repeat.is_some() => false,
             (Size::QWORD, Some(width)) => width == Size::QWORD,
             (Size::QWORD, None) => address.number().is_some_and(|number| !fits_signed(number, Size::DWORD)),
             // A linker can rewrite a load from the GOT only if it has a ModRM byte.
             _ => address.modifier != Some(Modifier::Got),
         }
+    }
+
+    /// GNU as does not shorten a number that becomes small only by wrapping round from below.
+    #[inline]
+    pub fn stays_long(&self, number: i64, size: Size) -> bool {
+        number < 0 && !fits_signed(number, size) && self.settings.dialect.is_gnu()
     }
 
     #[inline]
@@ -286,6 +298,7 @@ impl<'a> Query<'a> {
         match (slot, value.number()) {
             (Slot::Relative(Size::BYTE), _) if value.width.is_none() => Holds::Maybe,
             (Slot::Relative(_), _) => Holds::Yes,
+            (Slot::Immediate(field, size), Some(number)) if field < size && self.stays_long(number, size) => Holds::No,
             (Slot::Immediate(field, size), Some(number)) => {
                 verdict(narrowed(number, size).is_some_and(|it| fits_signed(it, field)))
             }

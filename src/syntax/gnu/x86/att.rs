@@ -34,8 +34,16 @@ impl X86 {
         instruction: &mut Instruction,
         cursor: &mut Cursor<'_>,
     ) -> Result<()> {
+        let mut after_segment = *cursor;
+        let segment = self
+            .register(&mut after_segment)?
+            .filter(|it| it.class == Class::Segment && after_segment.eat(b':') && after_segment.peek() == Some(b'*'));
+        *cursor = if segment.is_some() { after_segment } else { *cursor };
         let has_star = cursor.eat(b'*');
-        let operand = self.att_operand(reader, cursor)?;
+        let mut operand = self.att_operand(reader, cursor)?;
+        if let Operand::Memory(memory) = &mut operand {
+            memory.segment = memory.segment.or(segment);
+        }
         match operand {
             Operand::Immediate(_) if !has_star && cursor.eat(b',') => {
                 instruction.push(operand)?;

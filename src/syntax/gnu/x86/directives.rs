@@ -2,6 +2,7 @@
 
 use super::{NAME, Reader, X86, flags};
 use crate::asm::{Error, Fixup, Result};
+use crate::expr::Expr;
 use crate::isa::x86::{Dialect, Mode, Nops, Size};
 use crate::syntax::cursor::{Cursor, Word};
 
@@ -50,7 +51,7 @@ impl X86 {
             }
             b".nop" => {
                 let count = if cursor.at_end() { 1 } else { reader.unsigned(cursor)?.max(1) };
-                reader.asm.repeat(crate::expr::Expr::constant(count.into()), &[0x90], name.span)?;
+                reader.asm.repeat(Expr::constant(count.into()), &[0x90], name.span)?;
             }
             b".nops" => {
                 let size = reader.unsigned(cursor)?;
@@ -60,7 +61,9 @@ impl X86 {
                 self.nops().fill(&mut gap, longest.map_or(usize::MAX, |longest| longest as usize));
                 reader.asm.bytes(&gap);
             }
-            b".att_mnemonic" | b".intel_mnemonic" | b".allow_index_reg" | b".disallow_index_reg" => {}
+            b".att_mnemonic" | b".intel_mnemonic" => {}
+            b".allow_index_reg" => self.has_bare_no_index = true,
+            b".disallow_index_reg" => self.has_bare_no_index = false,
             b".sse_check" | b".operand_check" => drop(cursor.take_rest()),
             _ => return Ok(false),
         }

@@ -8,8 +8,20 @@ use crate::isa::x86::{Dialect, Nops};
 
 /// The padding for 32-bit code on the processor called `name`.
 pub fn nops_for(name: &[u8]) -> Nops {
-    const WITHOUT_LONG_NOPS: [&str; 11] =
-        ["default", "generic32", "i8086", "i186", "i286", "i386", "i486", "i586", "i686", "pentium", "iamcu"];
+    const WITHOUT_LONG_NOPS: [&str; 12] = [
+        "default",
+        "generic32",
+        "i8086",
+        "i186",
+        "i286",
+        "i386",
+        "i486",
+        "i586",
+        "i686",
+        "pentium",
+        "pentiumpro",
+        "iamcu",
+    ];
     let name = name.split(|&byte| byte == b'+').next().unwrap_or_default();
     if name.is_empty() || WITHOUT_LONG_NOPS.iter().any(|old| old.as_bytes() == name) { Nops::Lea32 } else { Nops::Long }
 }
@@ -27,10 +39,11 @@ impl X86 {
             ("-march" | "-mtune", name) if !name.is_empty() => {
                 self.nops = self.nops.and(Some(nops_for(name.as_bytes())))
             }
+            ("-mindex-reg", "") => self.has_bare_no_index = true,
             ("-n", "") => self.nops = None,
             ("--divide", "") => self.slash_comments = false,
             // These ask for what happens anyway, or change only GNU as's warnings.
-            ("-mindex-reg" | "-mamd64" | "-O0" | "-q", "")
+            ("-mamd64" | "-O0" | "-q", "")
             | ("-mmnemonic", "att" | "intel")
             | ("-msse-check" | "-moperand-check", "none" | "warning")
             | ("-mx86-used-note" | "-momit-lock-prefix" | "-mfence-as-lock-add" | "-mlfence-after-load", "no")

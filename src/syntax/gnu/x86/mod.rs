@@ -25,6 +25,8 @@ struct X86 {
     is_64_bit: bool,
     /// Whether a register needs no `%`.
     has_bare_registers: bool,
+    /// Whether that holds for `eiz` and `riz` too, which are otherwise free for symbols.
+    has_bare_no_index: bool,
     /// Names that `=` or `.set` gave to registers.
     aliases: HashMap<Vec<u8>, Register>,
     /// What pads 32-bit code, or `None` for plain `nop`s in every mode.
@@ -45,6 +47,7 @@ pub(super) fn machine(assembly: &mut Assembly, flags: &[String]) -> Result<Box<d
         names: Names::default(),
         is_64_bit,
         has_bare_registers: false,
+        has_bare_no_index: false,
         aliases: HashMap::default(),
         nops: Some(if is_64_bit { Nops::Long } else { Nops::Lea32 }),
         slash_comments: true,

@@ -53,7 +53,7 @@ const RENAMED: [(&str, &str); 6] =
     [("cbtw", "cbw"), ("cwtl", "cwde"), ("cltq", "cdqe"), ("cwtd", "cwd"), ("cltd", "cdq"), ("cqto", "cqo")];
 
 /// The instructions whose operands AT&T syntax does not reverse.
-const IN_INTEL_ORDER: [&str; 12] = [
+const IN_INTEL_ORDER: [&str; 14] = [
     "bound",
     "enter",
     "invlpga",
@@ -66,6 +66,8 @@ const IN_INTEL_ORDER: [&str; 12] = [
     "rmpadjust",
     "rmpquery",
     "rmpupdate",
+    "tpause",
+    "umwait",
 ];
 
 /// A key that is distinct for each name of up to 15 bytes, and takes no loop to make.

@@ -1,6 +1,7 @@
 //! The parts of operands that AT&T and Intel syntax share.
 
 use backpatch_base::source::Span;
+use object::elf;
 
 use super::{GOT_SYMBOL, NAME, Reader, X86};
 use crate::asm::{Error, Result};
@@ -24,7 +25,9 @@ impl X86 {
         let mut ahead = *cursor;
         let register = self.named_register(&mut ahead, self.has_bare_registers)?;
         // In code that lacks a register, its name is free for a symbol.
-        let register = register.filter(|it| it.exists_in(self.mode()) && !matches!(it.class, Class::NoIndex(_)));
+        let register = register.filter(|it| {
+            it.exists_in(self.mode()) && (self.has_bare_no_index || !matches!(it.class, Class::NoIndex(_)))
+        });
         *cursor = if register.is_some() { ahead } else { *cursor };
         Ok(register)
     }
@@ -65,7 +68,11 @@ impl X86 {
         if !self.uses_got && !matches!(modifier, Modifier::Plt | Modifier::Size) {
             self.uses_got = true;
             let (got, _) = reader.asm.symbols.intern(GOT_SYMBOL, suffix);
-            reader.asm.symbols[got].binding.get_or_insert(object::elf::STB_GLOBAL);
+            reader.asm.symbols[got].binding.get_or_insert(elf::STB_GLOBAL);
+        }
+        let expr = if expr.as_constant().is_some() { by_name(reader, expr, span, suffix)? } else { expr };
+        if let Some(symbol) = expr.base_symbol().filter(|_| modifier.is_thread_local()) {
+            reader.asm.symbols[symbol].kind = elf::STT_TLS;
         }
         Ok(Value { modifier: Some(modifier), ..Value::plain(expr) })
     }
@@ -140,6 +147,17 @@ impl X86 {
         }
         Ok(())
     }
+}
+
+/// `number` in terms of the absolute symbol before the operator at `suffix`, which has to be named.
+#[cold]
+fn by_name(reader: &Reader, number: Expr, whole: Span, suffix: Span) -> Result<Expr> {
+    let before = reader.asm.sources.bytes(Span { start: whole.start, end: suffix.start });
+    let name = before.rsplit(|&byte| !NAME.has(byte)).find(|name| !name.is_empty());
+    let symbol = name.and_then(|name| reader.asm.symbols.find(name)).map(Expr::symbol);
+    let with_value =
+        symbol.and_then(|symbol| Some(symbol.plus(number.addend.wrapping_sub(reader.asm.known_number(symbol)?))));
+    with_value.ok_or_else(|| Error::new(suffix, "this operator needs a symbol"))
 }
 
 /// Reads the `(3)` that may follow `st`.
