@@ -1,41 +1,32 @@
 //! The passes as one page that needs no other file.
 
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use backpatch_harness::report::page as frame;
+use maud::{Markup, PreEscaped, html};
 
 use super::report::{Change, Kind, Report};
 
 /// A browser slows to a halt on many more rows than this.
 const MOST_ROWS: usize = 40_000;
 
-pub fn page(name: &str, report: &Report) -> Markup {
+pub fn page(name: &str, report: &Report) -> String {
     let rows_in_a_pass = (MOST_ROWS / report.passes.len().max(1)).max(4);
-    html! {
-        (DOCTYPE)
-        html lang="en" {
-            head {
-                meta charset="utf-8";
-                meta name="viewport" content="width=device-width, initial-scale=1";
-                title { "Passes over " (name) }
-                style { (PreEscaped(include_str!("page.css"))) }
-            }
-            body {
-                h1 { "Passes over " code { (name) } }
-                p { "Strategy: " (report.strategy) ". Choose a point, or step through the passes below." }
-                (plot(report))
-                label { input #offsets type="checkbox" checked; " Show changes of offset" }
-                @for (index, pass) in report.passes.iter().enumerate() {
-                    section id={ "pass" (index + 1) } {
-                        h2 { (report.summary(index)) }
-                        nav {
-                            @if index > 0 { a href={ "#pass" (index) } rel="prev" { "← Previous pass" } }
-                            @if index + 1 < report.passes.len() { a href={ "#pass" (index + 2) } rel="next" { "Next pass →" } }
-                        }
-                        (table(&pass.changes, rows_in_a_pass))
-                    }
+    let body = html! {
+        style { (PreEscaped(include_str!("page.css"))) }
+        p { "Strategy: " (report.strategy) ". Choose a point, or step through the passes below." }
+        (plot(report))
+        label { input #offsets type="checkbox" checked; " Show changes of offset" }
+        @for (index, pass) in report.passes.iter().enumerate() {
+            section id={ "pass" (index + 1) } {
+                h2 { (report.summary(index)) }
+                nav {
+                    @if index > 0 { a href={ "#pass" (index) } rel="prev" { "← Previous pass" } }
+                    @if index + 1 < report.passes.len() { a href={ "#pass" (index + 2) } rel="next" { "Next pass →" } }
                 }
+                (table(&pass.changes, rows_in_a_pass))
             }
         }
-    }
+    };
+    frame::page(&format!("Passes over {name}"), &body)
 }
 
 fn plot(report: &Report) -> Markup {

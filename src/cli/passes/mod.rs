@@ -78,7 +78,7 @@ fn trace(invocation: &Invocation, sources: Vec<Source>, flags: &Flags) -> Outcom
     }
     if let Some(path) = &flags.html {
         assemble::refuse_to_overwrite_input(path, &invocation.inputs)?;
-        assemble::write_to(path, |out| out.write_all(html::page(&name, &report).into_string().as_bytes()))?;
+        assemble::write_to(path, |out| out.write_all(html::page(&name, &report).as_bytes()))?;
     }
     if flags.json {
         print_json(&report)?;

@@ -97,7 +97,9 @@ impl Parser {
             }
         }
         let start = asm.label_at(asm.start_of(self.segments.first_text().unwrap_or(SectionId::TEXT)));
-        if self.dialect == Dialect::Spim && main.is_none() {
+        if self.segments.first_text().is_none() && !asm.has_errors() {
+            asm.report(Error::warning(Span::NONE, "the program has no instructions"));
+        } else if self.dialect == Dialect::Spim && main.is_none() {
             asm.report(Error::warning(Span::NONE, "SPIM starts at `main`, but no label has that name"));
         }
         Some(main.filter(|_| self.dialect == Dialect::Spim).map_or(start, Expr::symbol))
