@@ -13,5 +13,6 @@ pub mod program;
 pub mod report;
 pub mod run;
 pub mod toolchain;
+pub mod verify;
 
 pub use backpatch_base::Target;

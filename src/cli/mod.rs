@@ -8,6 +8,7 @@ mod ld;
 mod passes;
 mod run;
 mod status;
+mod verify;
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -38,6 +39,7 @@ enum Command {
     /// Show how the encodings change from pass to pass
     Passes,
     Diff(diff::Arguments),
+    Verify(verify::Arguments),
 }
 
 /// The subcommands that stand in for GNU's tools. They read their own arguments, because their
@@ -69,6 +71,7 @@ fn dispatch(mut arguments: Vec<OsString>) -> Outcome {
     match Cli::parse_from(arguments).command {
         Command::Run(arguments) => run::main(&arguments),
         Command::Diff(arguments) => diff::main(&arguments),
+        Command::Verify(arguments) => verify::main(&arguments),
         Command::As | Command::Passes | Command::Ld | Command::Ar => {
             Err(Failure::new("the subcommand must be the first argument"))
         }

@@ -1,0 +1,233 @@
+//! Whether the program headers and the dynamic section bring the checked bytes to life.
+
+use goblin::elf::ProgramHeader;
+use goblin::elf::dynamic::*;
+use goblin::elf::program_header::{PT_DYNAMIC, PT_GNU_RELRO, PT_INTERP, PT_LOAD, PT_TLS};
+use goblin::elf::section_header::{SHT_DYNAMIC, SHT_FINI_ARRAY, SHT_INIT_ARRAY, SHT_PREINIT_ARRAY};
+
+use super::{Checker, Flaw, Subject};
+use crate::verify::cause::Cause;
+use crate::verify::elf::{is_in_family, show, string_at};
+use crate::verify::input::library::Library;
+use crate::verify::input::{Definition, GlobalId};
+use crate::verify::output::{Action, Fixup, Form, Region, Spot};
+
+const PAGE: u64 = 0x1000;
+
+/// Whether the segment puts the region's bytes, or zeros, at the region's address.
+fn loads(segment: &ProgramHeader, region: &Region<'_>, file: &[u8]) -> bool {
+    let Some(offset) = region.address.checked_sub(segment.p_vaddr) else { return false };
+    let is_within = |size: u64| offset.saturating_add(region.size) <= size;
+    if region.has_contents() {
+        return is_within(segment.p_filesz.min(segment.p_memsz)) && segment.p_offset + offset == region.file_offset;
+    }
+    let stored = (segment.p_offset + offset.min(segment.p_filesz))
+        ..(segment.p_offset + segment.p_filesz.min(offset.saturating_add(region.size)));
+    is_within(segment.p_memsz)
+        && (stored.is_empty()
+            || file
+                .get(stored.start as usize..stored.end as usize)
+                .is_some_and(|bytes| bytes.iter().all(|&byte| byte == 0)))
+}
+
+impl Checker<'_, '_> {
+    pub(super) fn check_loading(&mut self) {
+        self.check_segments();
+        self.check_permissions();
+        self.check_entry();
+        self.check_dynamic_section();
+    }
+
+    fn is_usual_layout(&self) -> bool {
+        !self.inputs.options.custom_layout && !self.inputs.script.has_sections
+    }
+
+    fn check_segments(&mut self) {
+        let output = self.output;
+        for id in output.region_ids().filter(|&id| output.region(id).flags.is_loaded() && output.region(id).size > 0) {
+            let region = output.region(id);
+            let is_loaded_as = |kind| {
+                output.segments.iter().any(|segment| segment.p_type == kind && loads(segment, region, output.elf.bytes))
+            };
+            // A script may leave a section without contents out of every segment, as for a stack or a device.
+            let needs_load = region.takes_memory() && (region.has_contents() || !self.inputs.script.has_sections);
+            let is_aligned = output.segment(PT_TLS).is_some_and(|block| block.p_align.max(1) >= region.alignment);
+            if (needs_load && !is_loaded_as(PT_LOAD))
+                || (region.flags.is_thread_local() && !(is_loaded_as(PT_TLS) && is_aligned))
+            {
+                self.image_flaw(
+                    Cause::NotLoaded,
+                    Some(Spot { region: id, offset: 0 }),
+                    format!("section {}", show(region.name)),
+                );
+            }
+        }
+        let mut previous: Option<&ProgramHeader> = None;
+        for load in output.loads().filter(|load| load.p_memsz > 0) {
+            let shift = |load: &ProgramHeader| load.p_vaddr.wrapping_sub(load.p_offset);
+            let unit = if self.is_usual_layout() { PAGE } else { load.p_align.clamp(1, PAGE) };
+            let is_mappable = load.p_filesz == 0
+                || (shift(load) % unit == 0 && load.p_offset + load.p_filesz <= output.elf.bytes.len() as u64);
+            // Mapping a segment replaces the whole of its first page.
+            let clobbers = previous.replace(load).is_some_and(|before| {
+                let end = before.p_vaddr + before.p_memsz;
+                load.p_vaddr < end
+                    || (load.p_vaddr & !(PAGE - 1) < end
+                        && (shift(before) != shift(load) || before.p_flags & !load.p_flags != 0))
+            });
+            if !is_mappable || load.p_filesz > load.p_memsz || (clobbers && self.is_usual_layout()) {
+                self.image_flaw(
+                    Cause::NotLoaded,
+                    output.spot(load.p_vaddr),
+                    format!("the segment at {:#x} cannot be mapped as it says", load.p_vaddr),
+                );
+            }
+        }
+    }
+
+    fn check_permissions(&mut self) {
+        let output = self.output;
+        let segment_at = |address| {
+            output.loads().filter(|load| (load.p_vaddr..load.p_vaddr + load.p_memsz).contains(&address)).last()
+        };
+        let protected = output
+            .segment(PT_GNU_RELRO)
+            .map_or(0..0, |relro| relro.p_vaddr & !(PAGE - 1)..(relro.p_vaddr + relro.p_memsz) & !(PAGE - 1));
+        let mut blamed = None;
+        for (id, section) in
+            self.inputs.sections().filter(|(_, section)| section.flags.is_loaded() && !section.flags.is_thread_local())
+        {
+            let Some(spot) = self.layout.spot(id) else { continue };
+            let Some(segment) = segment_at(output.address(spot)) else { continue };
+            let is_variable =
+                [".data", ".bss", ".sdata", ".sbss", "COMMON"].iter().any(|family| is_in_family(section.name, family))
+                    && ![".data.rel.ro", ".bss.rel.ro"].iter().any(|family| is_in_family(section.name, family));
+            let lacks = if section.flags.is_code() && !segment.is_executable() {
+                "executable"
+            } else if section.flags.is_writable()
+                && (!segment.is_write() || (is_variable && protected.contains(&output.address(spot))))
+            {
+                "writable"
+            } else if !segment.is_read() && !section.flags.is_code() {
+                "readable"
+            } else {
+                continue;
+            };
+            if blamed.replace(spot.region) != Some(spot.region) {
+                self.flaw(
+                    Cause::WrongPermissions,
+                    Subject::Input(id, 0),
+                    Some(spot),
+                    Some(format!("it is not {lacks}")),
+                );
+            }
+        }
+        for load in output.loads().filter(|_| output.loads().count() > 1 && output.has_section_headers()) {
+            let mut held = output
+                .loaded_regions()
+                .filter(|region| (load.p_vaddr..=load.p_vaddr + load.p_memsz).contains(&region.address));
+            if load.is_write()
+                && load.is_executable()
+                && self.is_usual_layout()
+                && !(held.clone().any(|region| region.flags.is_code()) && held.any(|region| region.flags.is_writable()))
+            {
+                self.image_flaw(
+                    Cause::WrongPermissions,
+                    output.spot(load.p_vaddr),
+                    "the segment is writable and executable for no reason",
+                );
+            }
+        }
+        let is_writable =
+            |address| output.dynamic.may_write_code() || segment_at(address).is_some_and(ProgramHeader::is_write);
+        let is_late = |fixup: &&Fixup| fixup.action == Action::LazySlot && !output.dynamic.binds_now();
+        let lazy = output.dynamic.fixups.iter().filter(is_late).find(|fixup| protected.contains(&fixup.address));
+        if let Some(fixup) = output.dynamic.fixups.iter().find(|fixup| !is_writable(fixup.address)).or(lazy) {
+            self.image_flaw(
+                Cause::WrongPermissions,
+                output.spot(fixup.address),
+                "the loader must write here, and cannot",
+            );
+        }
+    }
+
+    /// The address of a global that an object defines in a section that was found.
+    pub(super) fn address_of(&self, global: GlobalId) -> Option<u64> {
+        match self.inputs.global(global).definition {
+            Definition::Section(id, offset) => self.layout.spot(id).map(|spot| self.output.address(spot.plus(offset))),
+            Definition::Absolute(value) => Some(value),
+            _ => None,
+        }
+    }
+
+    fn check_entry(&mut self) {
+        let Some(entry) = self.inputs.entry() else { return };
+        let is_gone = matches!(self.inputs.global(entry).definition, Definition::Section(id, _) if self.inputs.section(id).size > 0);
+        let expected = self.address_of(entry);
+        if expected.map_or(is_gone, |address| self.output.wrap(address) != self.output.entry) {
+            let note = format!("the program starts at {:#x}", self.output.entry);
+            self.flaw(
+                Cause::WrongEntry,
+                Subject::Symbol(entry, None),
+                expected.and_then(|address| self.output.spot(address)),
+                Some(note),
+            );
+        }
+    }
+
+    fn check_dynamic_section(&mut self) {
+        let (output, options, dynamic) = (self.output, self.inputs.options, &self.output.dynamic);
+        let of_kind = |kind| output.loaded_regions().find(|region| region.kind == kind && region.size > 0);
+        let mut expect = |what: &str, holds: bool| {
+            if !holds {
+                self.results.flaws.push(Flaw {
+                    cause: Cause::WrongHeader,
+                    subject: Subject::Image,
+                    spot: None,
+                    note: Some(what.to_owned()),
+                });
+            }
+        };
+        let is_at_zero = output.loads().any(|load| load.p_vaddr == 0);
+        expect("the file's type", output.form == Form::Movable || !((options.pie || options.shared) && is_at_zero));
+        let table = of_kind(SHT_DYNAMIC).map(|region| region.address);
+        expect("PT_DYNAMIC", table.is_none() || table == output.segment(PT_DYNAMIC).map(|segment| segment.p_vaddr));
+        let interpreter =
+            output.segment(PT_INTERP).map(|segment| string_at(output.elf.bytes, segment.p_offset as usize));
+        let needs_interpreter = !dynamic.needed.is_empty() && !options.shared && !self.inputs.script.has_sections;
+        expect(
+            "PT_INTERP",
+            options.interpreter.is_none_or(|wanted| interpreter.map_or(!needs_interpreter, |found| found == wanted)),
+        );
+        if dynamic.entries.is_empty() {
+            return;
+        }
+        for name in &dynamic.needed {
+            let is_linked = self.inputs.libraries.iter().any(|library| library.is_named(name));
+            expect(&format!("DT_NEEDED names {}, which is no input", show(name)), is_linked);
+        }
+        let is_recorded =
+            |library: &Library<'_>| library.as_needed || dynamic.needed.iter().any(|name| library.is_named(name));
+        expect("DT_NEEDED lacks a library", self.inputs.libraries.iter().all(is_recorded));
+        for (what, kind, tags) in [
+            ("DT_INIT_ARRAY", SHT_INIT_ARRAY, [DT_INIT_ARRAY, DT_INIT_ARRAYSZ]),
+            ("DT_FINI_ARRAY", SHT_FINI_ARRAY, [DT_FINI_ARRAY, DT_FINI_ARRAYSZ]),
+            ("DT_PREINIT_ARRAY", SHT_PREINIT_ARRAY, [DT_PREINIT_ARRAY, DT_PREINIT_ARRAYSZ]),
+        ] {
+            expect(
+                what,
+                of_kind(kind)
+                    .is_none_or(|array| tags.map(|tag| dynamic.entry(tag)) == [Some(array.address), Some(array.size)]),
+            );
+        }
+        for (what, tag, name) in [
+            ("DT_INIT", DT_INIT, options.init.unwrap_or(b"_init")),
+            ("DT_FINI", DT_FINI, options.fini.unwrap_or(b"_fini")),
+        ] {
+            let function = self.inputs.names.get(name).and_then(|global| self.address_of(global));
+            if function.is_some() && function != dynamic.entry(tag) {
+                self.image_flaw(Cause::WrongHeader, None, what);
+            }
+        }
+    }
+}

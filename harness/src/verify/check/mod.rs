@@ -1,0 +1,206 @@
+//! Compares the image with the inputs, once every section has its place.
+
+mod claims;
+mod coverage;
+mod diagnose;
+mod exports;
+mod frames;
+mod judge;
+mod loading;
+mod merged;
+mod placement;
+mod provided;
+mod scripted;
+mod sections;
+
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+
+use super::cause::Cause;
+use super::input::object::{Relocation, Role};
+use super::input::{GlobalId, Inputs, ObjectId, SectionId};
+use super::locate::Layout;
+use super::output::{Form, Output, Spot, Value};
+use super::read::Reader;
+use super::read::frames::Unwinding;
+use super::report::{Counts, Discard, Doubt};
+use claims::Claims;
+use provided::Provided;
+use scripted::Filling;
+
+/// What a flaw is about.
+#[derive(Clone, Debug)]
+pub enum Subject {
+    Relocation(SectionId, Relocation, Evidence),
+    /// An offset in an input section.
+    Input(SectionId, u64),
+    Symbol(GlobalId, Option<ObjectId>),
+    Image,
+}
+
+/// The values behind the verdict on a relocation.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Evidence {
+    pub expected: Option<Value>,
+    pub found: Option<Value>,
+    pub addend: i64,
+    pub slot: Option<u64>,
+    pub got: u64,
+}
+
+/// A finding, before it is put into words.
+#[derive(Clone, Debug)]
+pub struct Flaw {
+    pub cause: Cause,
+    pub subject: Subject,
+    pub spot: Option<Spot>,
+    pub note: Option<String>,
+}
+
+#[derive(Default)]
+pub struct Results {
+    pub counts: Counts,
+    pub flaws: Vec<Flaw>,
+    pub discarded: BTreeMap<Discard, u64>,
+    /// How often each doubt arose, and in which section first.
+    pub doubts: BTreeMap<Doubt, (u64, Option<SectionId>)>,
+    pub compared_bytes: u64,
+}
+
+impl Results {
+    /// Orders attempts at one link: the least is the best.
+    pub fn badness(&self) -> (usize, usize) {
+        (self.flaws.len(), self.doubts.len())
+    }
+}
+
+/// The verdict on a relocation that is not wrong.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Verdict {
+    Right,
+    Discarded(Discard),
+    Unverified(Doubt),
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Mismatch {
+    cause: Cause,
+    expected: Option<Value>,
+}
+
+impl From<Cause> for Mismatch {
+    fn from(cause: Cause) -> Self {
+        Self { cause, expected: None }
+    }
+}
+
+type Judgement = Result<Verdict, Mismatch>;
+
+struct Checker<'c, 'a> {
+    reader: Reader<'c, 'a>,
+    inputs: &'c Inputs<'c, 'a>,
+    output: &'c Output<'a>,
+    layout: &'c Layout,
+    unwinding: &'c Unwinding<'a>,
+    results: Results,
+    claims: Claims,
+    provided: Provided<'a>,
+    filling: Filling,
+    /// The address of each merged piece met so far, by its section and offset.
+    pieces: HashMap<(SectionId, u32), u64>,
+    /// Where each stub met so far leads.
+    stubs: HashMap<u64, Option<Value>>,
+    /// The dynamic symbols by name.
+    exported: HashMap<&'a [u8], u32>,
+    /// The MIPS functions that compute `$gp` from `$25`, by object.
+    needs_25: HashMap<ObjectId, Vec<(SectionId, u64)>>,
+    module_bases: HashMap<ObjectId, Option<u64>>,
+    may_remove: bool,
+    scratch: Vec<u8>,
+}
+
+pub fn check<'a>(
+    reader: Reader<'_, 'a>,
+    layout: &Layout,
+    unwinding: &Unwinding<'a>,
+    believes_symbols: bool,
+) -> Results {
+    let Reader { inputs, output } = reader;
+    let named = (0..).zip(output.named_symbols()).filter(|(_, symbol)| !symbol.is_local());
+    let mut checker = Checker {
+        reader,
+        inputs,
+        output,
+        layout,
+        unwinding,
+        results: Results::default(),
+        claims: Claims::new(output),
+        provided: Provided::new(inputs, output, believes_symbols),
+        filling: Filling::default(),
+        pieces: HashMap::default(),
+        stubs: HashMap::default(),
+        exported: named.map(|(index, symbol)| (symbol.name, index)).collect(),
+        needs_25: HashMap::default(),
+        module_bases: HashMap::default(),
+        may_remove: super::locate::may_remove(inputs, output),
+        scratch: Vec::new(),
+    };
+    checker.follow_script();
+    // Loaded sections come first: what they refer to is known to be kept when debug information refers to it.
+    for is_loaded in [true, false] {
+        for (id, _) in inputs
+            .sections()
+            .filter(|(_, section)| section.flags.is_loaded() == is_loaded && section.role != Role::Frames)
+        {
+            checker.check_section(id);
+        }
+    }
+    checker.check_frames();
+    checker.check_placement();
+    checker.check_symbols();
+    if output.form != Form::Partial {
+        checker.check_loading();
+    }
+    checker.check_coverage();
+    checker.results
+}
+
+impl Checker<'_, '_> {
+    fn flaw(&mut self, cause: Cause, subject: Subject, spot: Option<Spot>, note: Option<String>) {
+        self.results.flaws.push(Flaw { cause, subject, spot, note });
+    }
+
+    /// A flaw in what the linker itself made.
+    fn image_flaw(&mut self, cause: Cause, spot: Option<Spot>, note: impl Into<String>) {
+        self.flaw(cause, Subject::Image, spot, Some(note.into()));
+    }
+
+    fn doubt(&mut self, doubt: Doubt, section: Option<SectionId>, times: u64) {
+        self.results.doubts.entry(doubt).or_insert((0, section)).0 += times;
+    }
+
+    /// Gives so many relocations of a section one verdict.
+    #[inline]
+    fn count(&mut self, verdict: Verdict, section: SectionId, times: usize) {
+        let (counts, times) = (&mut self.results.counts, times as u64);
+        counts.total += times;
+        match verdict {
+            Verdict::Right => counts.right += times,
+            _ if times == 0 => {}
+            Verdict::Discarded(reason) => {
+                counts.discarded += times;
+                *self.results.discarded.entry(reason).or_default() += times;
+            }
+            Verdict::Unverified(doubt) => {
+                counts.unverified += times;
+                self.doubt(doubt, Some(section), times);
+            }
+        }
+    }
+
+    fn count_wrong(&mut self, times: usize) {
+        self.results.counts.total += times as u64;
+        self.results.counts.wrong += times as u64;
+    }
+}

@@ -1,0 +1,94 @@
+//! How the sections lie among one another: aligned, apart, and in the order that start-up code relies on.
+
+use goblin::elf::section_header::{SHT_FINI_ARRAY, SHT_INIT_ARRAY, SHT_PREINIT_ARRAY};
+
+use super::{Checker, Subject};
+use crate::verify::cause::Cause;
+use crate::verify::elf::{Name, show};
+use crate::verify::input::SectionId;
+use crate::verify::output::{Form, Spot};
+
+/// The number in `.init_array.00100`. An array without one runs last.
+fn priority(name: Name<'_>) -> u32 {
+    name.rsplit(|&byte| byte == b'.').next().and_then(|digits| show(digits).parse().ok()).unwrap_or(u32::MAX)
+}
+
+impl Checker<'_, '_> {
+    pub(super) fn check_placement(&mut self) {
+        let (inputs, output) = (self.inputs, self.output);
+        let mut placed: Vec<(Spot, SectionId)> =
+            inputs.sections().filter_map(|(id, _)| Some((self.layout.spot(id)?, id))).collect();
+        placed.sort_unstable();
+        let mut previous: Option<(Spot, SectionId)> = None;
+        for &(spot, id) in &placed {
+            let (section, region) = (inputs.section(id), output.region(spot.region));
+            // A later link aligns only the whole of a partial link's section.
+            let is_aligned = output.address(spot).is_multiple_of(section.alignment)
+                && (output.form != Form::Partial || region.alignment >= section.alignment);
+            if !is_aligned && section.flags.is_loaded() {
+                self.flaw(
+                    Cause::MisalignedSection,
+                    Subject::Input(id, 0),
+                    Some(spot),
+                    Some(format!("it needs a multiple of {}", section.alignment)),
+                );
+            }
+            let end = |(start, id): (Spot, SectionId)| start.plus(inputs.section(id).size);
+            match previous {
+                Some((start, other))
+                    if start.region == spot.region
+                        && end((start, other)) > spot
+                        && !self.reader.may_fold(id, spot, other, self.layout) =>
+                {
+                    let note = format!(
+                        "the other is {} of {}",
+                        show(inputs.section(other).name),
+                        inputs.object(inputs.owner(other)).origin
+                    );
+                    self.flaw(Cause::Overlap, Subject::Input(id, 0), Some(spot), Some(note));
+                }
+                _ => {}
+            }
+            previous = previous.into_iter().chain([(spot, id)]).max_by_key(|&placed| end(placed));
+            if !section.has_contents()
+                && output.bytes(spot, section.size).is_some_and(|bytes| bytes.iter().any(|&byte| byte != 0))
+                && section.data.is_empty()
+            {
+                self.flaw(
+                    Cause::ChangedBytes,
+                    Subject::Input(id, 0),
+                    Some(spot),
+                    Some("it must start as zeros".to_owned()),
+                );
+            }
+            self.claims.claim(spot, section.size);
+        }
+        if output.form != Form::Partial && !inputs.script.has_sections && output.has_section_headers() {
+            self.check_start_up_order(&placed);
+        }
+    }
+
+    /// Arrays run in order of priority, and the pieces of `.init` and `.fini` run into one another.
+    fn check_start_up_order(&mut self, placed: &[(Spot, SectionId)]) {
+        let inputs = self.inputs;
+        let mut previous = None;
+        for &(spot, id) in placed {
+            let section = inputs.section(id);
+            let is_array = matches!(section.kind, SHT_INIT_ARRAY | SHT_FINI_ARRAY | SHT_PREINIT_ARRAY)
+                && section.name.windows(6).any(|part| part == b"_array");
+            if !is_array && !matches!(section.name, b".init" | b".fini") {
+                continue;
+            }
+            // Linkers differ in the order of archive members.
+            let position = inputs.object(inputs.owner(id)).origin.member().is_none().then_some(id);
+            let rank = (spot.region, priority(section.name), position);
+            let is_early = previous.replace(rank).is_some_and(|(region, priority, before)| {
+                region == rank.0
+                    && (priority > rank.1 || (priority == u32::MAX && position.is_some() && before > position))
+            });
+            if is_early || !section.name.starts_with(self.output.region(spot.region).name) {
+                self.flaw(Cause::WrongOrder, Subject::Input(id, 0), Some(spot), None);
+            }
+        }
+    }
+}

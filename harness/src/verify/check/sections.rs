@@ -1,0 +1,281 @@
+//! Goes through one input section: each relocation, then every byte that none covers.
+
+use std::ops::Range;
+
+use backpatch_base::Arch;
+use goblin::elf::section_header::SHT_NOTE;
+
+use super::{Checker, Evidence, Judgement, Subject, Verdict};
+use crate::verify::cause::Cause;
+use crate::verify::input::object::{Role, lower_half};
+use crate::verify::input::{Definition, ObjectId, SectionId};
+use crate::verify::kinds::{Base, Holds, Reach};
+use crate::verify::locate::is_root;
+use crate::verify::output::{Action, Form, Spot};
+use crate::verify::read::{Bases, Reading, Site};
+use crate::verify::report::{Discard, Doubt};
+
+/// The symbol that a descriptor names to find the module's own block.
+pub const MODULE_BASE: &[u8] = b"_TLS_MODULE_BASE_";
+
+impl<'a> Checker<'_, 'a> {
+    pub(super) fn check_section(&mut self, id: SectionId) {
+        let section = self.inputs.section(id);
+        let reason = match (section.role, self.layout.spot(id)) {
+            (Role::Dropped(reason), _) => reason,
+            (Role::Plain, _) if !section.has_contents() => Discard::NotLoaded,
+            (Role::Plain, Some(spot)) => return self.check_placed(id, spot),
+            (Role::Plain, None) if section.size > 0 => match self.excuse_for_absence(id) {
+                Some(reason) => reason,
+                None => {
+                    self.count_wrong(section.relocations.len());
+                    return self.flaw(Cause::MissingSection, Subject::Input(id, 0), None, None);
+                }
+            },
+            _ => Discard::Metadata,
+        };
+        self.count(Verdict::Discarded(reason), id, section.relocations.len());
+    }
+
+    /// A reference to an absent section is a flaw of its own, so this need only ask whether it could be unused.
+    fn excuse_for_absence(&self, id: SectionId) -> Option<Discard> {
+        let section = self.inputs.section(id);
+        if !section.flags.is_loaded() && self.output.all_named(section.name).is_empty() {
+            Some(Discard::Stripped)
+        } else if section.kind == SHT_NOTE {
+            Some(Discard::Metadata)
+        } else {
+            (self.may_remove && !is_root(self.inputs, id)).then_some(Discard::Unused)
+        }
+    }
+
+    fn check_placed(&mut self, id: SectionId, start: Spot) {
+        let section = self.inputs.section(id);
+        self.claims.claim(start, section.size);
+        self.results.compared_bytes += section.size;
+        let Some(image) = self.output.bytes(start, section.size) else {
+            if !section.relocations.is_empty() || section.data.iter().any(|&byte| byte != 0) {
+                self.count_wrong(section.relocations.len());
+                self.flaw(Cause::NotLoaded, Subject::Input(id, 0), Some(start), None);
+            }
+            return;
+        };
+        if section.relocations.is_empty() {
+            return self.compare_bytes(id, start, section.data, image);
+        }
+        let mut expected = std::mem::take(&mut self.scratch);
+        expected.clear();
+        expected.extend_from_slice(section.data);
+        let got = self.got_of(id, start);
+        let mut replaced = 0..0;
+        for site in self.reader.sites(id, start) {
+            let span = match site {
+                // The call of `__tls_get_addr` went with the sequence that was replaced.
+                Ok(site) if replaced.contains(&site.offset()) => {
+                    self.count(Verdict::Right, id, 1);
+                    continue;
+                }
+                Ok(site) => {
+                    let span = self.check_site(&site, got);
+                    if matches!(site.kind.reach, Reach::Slot(_, Holds::ModuleAndOffset | Holds::OwnModule))
+                        && span.len() > 4
+                    {
+                        replaced = span.clone();
+                    }
+                    span
+                }
+                Err(relocation) => {
+                    self.count(Verdict::Unverified(Doubt::UnknownKind(relocation.number)), id, 1);
+                    let offset = relocation.offset as usize;
+                    offset.saturating_sub(4)..offset + 8
+                }
+            };
+            let span = span.start..span.end.min(image.len());
+            expected[span.clone()].copy_from_slice(&image[span]);
+        }
+        self.compare_bytes(id, start, &expected, image);
+        self.scratch = expected;
+    }
+
+    fn compare_bytes(&mut self, id: SectionId, start: Spot, expected: &[u8], image: &[u8]) {
+        // Differences closer than this are one flaw.
+        const NEAR: usize = 16;
+        if expected == image {
+            return;
+        }
+        let mut last = None;
+        for offset in (0..expected.len()).filter(|&at| expected[at] != image[at]) {
+            if last.replace(offset).is_none_or(|last| offset - last > NEAR) {
+                self.flaw(
+                    Cause::ChangedBytes,
+                    Subject::Input(id, offset as u64),
+                    Some(start.plus(offset as u64)),
+                    None,
+                );
+            }
+        }
+    }
+
+    /// An object that never computes `$gp` may use any of several GOTs: the one that suits it best.
+    fn got_of(&mut self, id: SectionId, start: Spot) -> u64 {
+        let object = self.inputs.owner(id);
+        let usual = self.layout.gots.of(object);
+        let alternatives = self.layout.gots.alternatives(object);
+        if alternatives.is_empty() {
+            return usual;
+        }
+        let failures = |&got: &u64| {
+            let sites = self
+                .reader
+                .sites(id, start)
+                .flatten()
+                .filter(|site| matches!(site.kind.reach, Reach::Slot(..) | Reach::Direct(Base::Got)));
+            sites
+                .filter(|site| {
+                    self.read_and_judge(site, Bases { got, module: self.output.thread_block.module_base }).1.is_err()
+                })
+                .count()
+        };
+        [usual].into_iter().chain(alternatives).min_by_key(failures).unwrap_or(usual)
+    }
+
+    #[inline]
+    fn read_and_judge(&mut self, site: &Site<'_, 'a>, bases: Bases) -> (Option<Reading>, Judgement) {
+        match self.reader.read(site, bases) {
+            Ok(reading) => {
+                let judgement = self.judge(site, &reading, bases);
+                (Some(reading), judgement)
+            }
+            Err(cause) => (None, Err(cause.into())),
+        }
+    }
+
+    /// Returns the bytes that the relocation accounts for.
+    #[inline]
+    fn check_site(&mut self, site: &Site<'_, 'a>, got: u64) -> Range<usize> {
+        let block = self.output.thread_block;
+        let mut bases = Bases { got, module: block.module_base };
+        let uses_module = matches!(
+            site.kind.reach,
+            Reach::Direct(Base::Module) | Reach::Slot(_, Holds::OwnModule | Holds::Descriptor)
+        );
+        let mut is_unsure = false;
+        if uses_module
+            && site.section.flags.is_loaded()
+            && self.output.target.arch() == Arch::X86
+            && !self.inputs.options.shared
+        {
+            let known = self.module_base(site.object, got).filter(|_| site.section.flags.is_code());
+            (bases.module, is_unsure) = (known.unwrap_or(bases.module), known.is_none());
+        }
+        let (mut reading, mut judgement) = self.read_and_judge(site, bases);
+        if is_unsure && judgement.is_err() {
+            (reading, judgement) = self.read_and_judge(site, Bases { module: block.pointer, ..bases });
+        }
+        if site.relocation.partner.is_none()
+            && self.output.form != Form::Partial
+            && lower_half(self.output.target, site.relocation, site.symbol).is_some()
+        {
+            judgement = Err(Cause::UnpairedHigh.into());
+        }
+        if let Some(reading) = &reading {
+            judgement =
+                judgement.and_then(|verdict| self.claim_words(site, reading).map(|()| verdict).map_err(Into::into));
+        }
+        match judgement {
+            Ok(verdict) => self.count(verdict, site.section_id, 1),
+            Err(mismatch) => {
+                let evidence = Evidence {
+                    expected: mismatch.expected,
+                    found: reading.as_ref().map(|reading| reading.found),
+                    addend: reading.as_ref().map_or(site.relocation.addend, |reading| reading.addend),
+                    slot: reading.as_ref().and_then(|reading| reading.slots).map(|slots| slots.address),
+                    got,
+                };
+                let cause = reading.as_ref().map_or(mismatch.cause, |reading| self.diagnose(site, reading, mismatch));
+                let spot = site.start.plus(site.offset() as u64);
+                self.count_wrong(1);
+                self.claims.claim_fixup(self.output, site.place);
+                self.flaw(cause, Subject::Relocation(site.section_id, *site.relocation, evidence), Some(spot), None);
+            }
+        }
+        reading.map_or_else(|| site.kind.window(self.output.target, site.offset(), true), |reading| reading.span)
+    }
+
+    /// Accounts for the slots and dynamic relocations that a right reading went through.
+    #[inline]
+    fn claim_words(&mut self, site: &Site<'_, 'a>, reading: &Reading) -> Result<(), Cause> {
+        if reading.uses_fixup {
+            self.claim_word(site.place)?;
+        }
+        let Some(slots) = reading.slots else { return Ok(()) };
+        let word = self.output.word_size();
+        for address in (0..slots.count.into()).map(|index: u64| slots.address.wrapping_add(index * word)) {
+            self.claim_slot(address)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn claim_slot(&mut self, address: u64) -> Result<(), Cause> {
+        let word = self.output.word_size();
+        let spot = self
+            .output
+            .spot(address)
+            .filter(|&spot| self.layout.occupant(spot, word).is_none())
+            .ok_or(Cause::NoSlot)?;
+        let is_elsewhere = !self.output.region(spot.region).is_got()
+            && self.output.named(b".got").is_some()
+            && !self.inputs.script.has_sections;
+        self.claims.claim(spot, word);
+        if is_elsewhere { Err(Cause::NoSlot) } else { self.claim_word(address) }
+    }
+
+    /// Accounts for what the loader does to a word. The file's own contents there are overwritten,
+    /// but code that runs before the loader, and debuggers, do read them.
+    pub(super) fn claim_word(&mut self, address: u64) -> Result<(), Cause> {
+        let (output, dynamic) = (self.output, &self.output.dynamic);
+        let symbol_value = |index: u32| dynamic.symbols.get(index as usize).map_or(0, |symbol| symbol.value);
+        let Some(index) = dynamic.fixup_index(address) else {
+            // Until it binds a MIPS function, the loader leaves its slot pointing at a stub.
+            let Some(symbol) = dynamic.got_symbol(address) else { return Ok(()) };
+            return if [Some(0), Some(symbol_value(symbol))].contains(&output.word(address)) {
+                Ok(())
+            } else {
+                Err(Cause::StaleField)
+            };
+        };
+        self.claims.fixups[index] = true;
+        let fixup = dynamic.fixups[index];
+        let is_overwritten = matches!(fixup.action, Action::Slot | Action::LazySlot)
+            || (fixup.addend.is_some() && !matches!(fixup.action, Action::FromPlace | Action::Module));
+        let addend = fixup.addend.unwrap_or(0) as u64;
+        let is_stub = |stored| output.spot(stored).is_some_and(|spot| output.region(spot.region).flags.is_code());
+        let is_explained = |stored: u64| {
+            [0, addend, symbol_value(fixup.symbol).wrapping_add(addend)].contains(&stored)
+                || (matches!(fixup.action, Action::LazySlot | Action::Indirect) && is_stub(stored))
+        };
+        if !is_overwritten || output.word(address).is_some_and(is_explained) { Ok(()) } else { Err(Cause::StaleField) }
+    }
+
+    /// What the object's offsets into its module count from: what its sequences that find the module yield.
+    /// Most linkers replace those by the thread pointer, and mold by the start of the block.
+    fn module_base(&mut self, object: ObjectId, got: u64) -> Option<u64> {
+        let (reader, layout, block) = (self.reader, self.layout, self.output.thread_block);
+        *self.module_bases.entry(object).or_insert_with(|| {
+            let placed = reader.inputs.object(object).section_ids().filter_map(|id| Some((id, layout.spot(id)?)));
+            let finds_module = |site: &Site<'_, '_>| match site.kind.reach {
+                Reach::Slot(_, Holds::OwnModule) => true,
+                Reach::Slot(_, Holds::Descriptor) => {
+                    site.symbol.name == MODULE_BASE && site.referent.definition == Definition::Undefined
+                }
+                _ => false,
+            };
+            let sites = placed.flat_map(|(id, spot)| reader.sites(id, spot)).flatten().filter(finds_module);
+            let mut yields = sites
+                .filter_map(|site| reader.read(&site, Bases { got, module: block.module_base }).ok()?.found.number());
+            yields.find_map(|base| {
+                [block.module_base, block.pointer].into_iter().find(|&known| known == reader.output.wrap(base))
+            })
+        })
+    }
+}

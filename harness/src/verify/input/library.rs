@@ -1,0 +1,48 @@
+//! A shared library among the inputs: what it offers and what it wants.
+
+use std::path::{Path, PathBuf};
+
+use goblin::elf::dynamic::DT_SONAME;
+use goblin::elf::section_header::{SHT_DYNAMIC, SHT_DYNSYM};
+
+use crate::verify::elf::{Elf, Name, Symbol, as_path, string_at};
+use crate::verify::error::Unreadable;
+use crate::verify::versions::{Version, versions};
+
+pub struct Library<'a> {
+    /// What `DT_NEEDED` calls it, if it has a name of its own.
+    soname: Option<Name<'a>>,
+    path: PathBuf,
+    pub symbols: Vec<Symbol<'a>>,
+    /// One for each symbol.
+    pub versions: Vec<Version<'a>>,
+    pub as_needed: bool,
+}
+
+impl<'a> Library<'a> {
+    pub fn parse(path: &Path, elf: &Elf<'a>, as_needed: bool) -> Result<Self, Unreadable> {
+        let symbols = elf.symbols(SHT_DYNSYM)?;
+        let mut soname = None;
+        if let Some(dynamic) = elf.section_of_type(SHT_DYNAMIC) {
+            let names = elf.stored(elf.section(dynamic.sh_link)?)?;
+            let entry = elf.dynamic_entries(elf.stored(dynamic)?).find(|&(tag, _)| tag == DT_SONAME);
+            soname = entry.map(|(_, offset)| string_at(names, offset as usize));
+        }
+        Ok(Self { soname, path: path.to_owned(), versions: versions(elf, symbols.len())?, symbols, as_needed })
+    }
+
+    /// The symbols that a reference without a version may bind to, each with its index.
+    pub fn definitions(&self) -> impl Iterator<Item = (usize, &Symbol<'a>)> {
+        let is_offered = |&(index, symbol): &(usize, &Symbol<'_>)| {
+            symbol.is_defined() && !symbol.is_local() && !self.versions[index].is_hidden
+        };
+        self.symbols.iter().enumerate().filter(is_offered)
+    }
+
+    pub fn is_named(&self, needed: Name<'_>) -> bool {
+        match self.soname {
+            Some(soname) => soname == needed,
+            None => as_path(needed).file_name() == self.path.file_name(),
+        }
+    }
+}

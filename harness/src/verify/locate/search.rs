@@ -1,0 +1,198 @@
+//! Candidates from the bytes, for sections that nothing refers to.
+
+use std::ops::Range;
+
+use foldhash::HashMap;
+use goblin::elf::section_header::{SHT_NOTE, SHT_PROGBITS};
+use memchr::memmem::Finder;
+
+use super::references::DISTINCTIVE;
+use super::{Locator, is_root, is_wanted, may_remove};
+use crate::verify::elf::{align_up, is_in_family};
+use crate::verify::input::SectionId;
+use crate::verify::input::object::Section;
+use crate::verify::output::{Form, Region, RegionId, Spot};
+
+/// How well a candidate must fit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Demand {
+    /// Exactly, and so that no other could.
+    Unique,
+    Exact,
+    /// But for a little damage.
+    Close,
+}
+
+/// For each region, the offsets that no section had when the search began.
+type Gaps = HashMap<RegionId, Vec<Range<u64>>>;
+
+/// The longest run without a zero, cut to a handy length.
+fn landmark(fixed: &[u8]) -> Range<usize> {
+    const HANDY: usize = 32;
+    let runs = fixed.split(|&byte| byte == 0).scan(0, |start, run| {
+        let range = *start..*start + run.len().min(HANDY);
+        *start += run.len() + 1;
+        Some(range)
+    });
+    runs.max_by_key(Range::len).unwrap_or_default()
+}
+
+fn could_hold(region: &Region<'_>, section: &Section<'_>) -> bool {
+    let is_linkers_own =
+        region.is_got() || region.is_plt() || matches!(region.name, b".eh_frame" | b".eh_frame_hdr" | b".interp");
+    (region.kind == SHT_PROGBITS || region.kind == section.kind)
+        && !is_linkers_own
+        && region.flags.is_loaded()
+        && (region.flags.is_code() || !section.flags.is_code())
+        && (region.flags.is_writable() || !section.flags.is_writable())
+}
+
+impl Locator<'_, '_> {
+    pub(super) fn worth_seeking(&self, is_thorough: bool) -> Vec<SectionId> {
+        let inputs = self.reader.inputs;
+        let is_any = is_thorough || !may_remove(inputs, self.reader.output);
+        // Linkers keep notes, and may keep a section for the sake of its `__start_` symbol.
+        let is_likely = |section: &Section<'_>| {
+            !section.flags.is_loaded() || section.kind == SHT_NOTE || !section.name.starts_with(b".")
+        };
+        let sought = inputs.sections().filter(|&(id, section)| {
+            is_wanted(section)
+                && section.has_contents()
+                && self.layout.spot(id).is_none()
+                && (is_any || is_likely(section) || is_root(inputs, id))
+        });
+        sought.map(|(id, _)| id).collect()
+    }
+
+    /// The regions in which to look: those named after the section, or else any that could hold it.
+    fn regions_for(&self, section: &Section<'_>) -> Vec<RegionId> {
+        let output = self.reader.output;
+        let alias = [(".ctors", ".init_array"), (".dtors", ".fini_array")]
+            .into_iter()
+            .find(|alias| is_in_family(section.name, alias.0));
+        let ends = memchr::memrchr_iter(b'.', section.name).filter(|&end| end > 0 && section.flags.is_loaded());
+        let names = [section.name]
+            .into_iter()
+            .chain(ends.map(|end| &section.name[..end]))
+            .chain(alias.map(|alias| alias.1.as_bytes()));
+        let named: Vec<_> = names.flat_map(|name| output.all_named(name)).copied().collect();
+        if !section.flags.is_loaded()
+            || (!named.is_empty() && (!self.reader.inputs.script.has_sections || output.form == Form::Partial))
+        {
+            return named;
+        }
+        let others = output.region_ids().filter(|id| could_hold(output.region(*id), section) && !named.contains(id));
+        named.iter().copied().chain(others).collect()
+    }
+
+    fn gaps(&self, region: RegionId) -> Vec<Range<u64>> {
+        let (mut gaps, mut start) = (Vec::new(), 0);
+        let data = self.reader.output.region(region).data;
+        for (spot, (size, _)) in
+            self.layout.occupied.range(Spot { region, offset: 0 }..Spot { region, offset: u64::MAX })
+        {
+            gaps.push(start..spot.offset.min(data.len() as u64));
+            start = spot.offset + size;
+        }
+        gaps.push(start..data.len() as u64);
+        gaps.retain(|gap| !gap.is_empty());
+        gaps
+    }
+
+    pub(super) fn search(&mut self, sought: &[SectionId], demand: Demand) -> bool {
+        let mut gaps = Gaps::default();
+        let mut cursors: HashMap<RegionId, u64> = HashMap::default();
+        let mut sought = sought.iter().copied().peekable();
+        // Sections mostly follow one another in the order of the inputs, so each is first tried after the last.
+        for (id, section) in self.reader.inputs.sections() {
+            if sought.peek().is_none() {
+                break;
+            }
+            if sought.next_if_eq(&id).is_some()
+                && self.layout.spot(id).is_none()
+                && let Some(spot) = self.seek(id, demand, &cursors, &mut gaps)
+            {
+                self.place(id, spot);
+            }
+            cursors.extend(self.layout.spot(id).map(|spot| (spot.region, spot.offset + section.size)));
+        }
+        !self.unscanned.is_empty()
+    }
+
+    fn seek(
+        &mut self,
+        id: SectionId,
+        demand: Demand,
+        cursors: &HashMap<RegionId, u64>,
+        gaps: &mut Gaps,
+    ) -> Option<Spot> {
+        let (section, output) = (self.section(id), self.reader.output);
+        let regions = self.regions_for(section);
+        let fixed = if regions.is_empty() { return None } else { self.reader.fixed_bytes(section) };
+        let telling = fixed.iter().filter(|&&byte| byte != 0).count();
+        if demand == Demand::Unique && telling < DISTINCTIVE && section.relocations.is_empty() {
+            return None;
+        }
+        let aligned = |region: RegionId, offset: u64| {
+            let base = output.region(region).address;
+            align_up(base.wrapping_add(offset), section.alignment).wrapping_sub(base)
+        };
+        for &region in &regions {
+            let spot = Spot { region, offset: aligned(region, cursors.get(&region).copied().unwrap_or(0)) };
+            match self.fit(id, spot, &fixed, demand) {
+                Some(is_proven) if demand != Demand::Unique || is_proven => return Some(spot),
+                _ => {}
+            }
+        }
+        let mark = landmark(&fixed);
+        let finder = Finder::new(&fixed[mark.clone()]);
+        let mut first = None;
+        for region in regions {
+            let data = output.region(region).data;
+            let gaps = gaps.entry(region).or_insert_with(|| self.gaps(region));
+            self.budget = self.budget.checked_sub(gaps.len() as u64)?;
+            for gap in gaps.iter().filter(|gap| gap.end - gap.start >= section.size) {
+                let mut offset = aligned(region, gap.start);
+                while offset <= gap.end - section.size {
+                    if mark.len() >= 2 && demand != Demand::Close {
+                        let rest = &data[offset as usize + mark.start..(gap.end - section.size) as usize + mark.end];
+                        let skipped = finder.find(rest);
+                        self.budget = self.budget.checked_sub(skipped.unwrap_or(rest.len()) as u64 / 16)?;
+                        offset += skipped.unwrap_or(rest.len()) as u64;
+                    }
+                    self.budget = self.budget.checked_sub(8)?;
+                    let spot = Spot { region, offset };
+                    match self.fit(id, spot, &fixed, demand).filter(|_| aligned(region, offset) == offset) {
+                        Some(is_proven) if demand != Demand::Unique || is_proven => return Some(spot),
+                        Some(_) if first.replace(spot).is_some() => return None,
+                        _ => {}
+                    }
+                    offset = aligned(region, offset + 1);
+                }
+            }
+        }
+        first.filter(|_| telling >= DISTINCTIVE)
+    }
+
+    /// Whether the section fits at `spot`, and if so whether its references leave no doubt.
+    fn fit(&mut self, id: SectionId, spot: Spot, fixed: &[u8], demand: Demand) -> Option<bool> {
+        let section = self.section(id);
+        let image = self.reader.output.bytes(spot, section.size)?;
+        let allowed = if demand == Demand::Close { 1 + fixed.len() / 64 } else { 0 };
+        let mut differing = fixed.iter().zip(image).take(256).filter(|&(&ours, &theirs)| ours != 0 && ours != theirs);
+        if differing.nth(allowed.min(4)).is_some() || self.layout.occupant(spot, section.size).is_some() {
+            return None;
+        }
+        self.budget = self.budget.saturating_sub(section.size);
+        let likeness = self.reader.likeness(section, Some(spot), &mut self.scratch);
+        let trial = (likeness.differing <= allowed).then(|| self.trial(id, spot))?;
+        let fits = match demand {
+            Demand::Unique | Demand::Exact => trial.wrong == 0,
+            Demand::Close => {
+                let is_vouched_for = likeness.telling >= 4 || trial.right > 0 || is_root(self.reader.inputs, id);
+                is_vouched_for && trial.wrong <= 2 + trial.right / 4
+            }
+        };
+        fits.then_some(trial.undecided == 0 && trial.right > 0)
+    }
+}

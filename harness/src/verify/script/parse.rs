@@ -1,0 +1,315 @@
+//! The commands of a linker script.
+
+use backpatch_base::limits;
+
+use super::expression::OPERATORS;
+use super::scanner::Scanner;
+use super::{Assignment, Expression, Fate, Pattern, PatternId, Script, Statement};
+use crate::verify::elf::{Name, show};
+use crate::verify::error::Unreadable;
+
+/// What a script asks to have added to the command line.
+#[derive(Clone, Copy, Debug)]
+pub enum Request<'a> {
+    File { name: Name<'a>, as_needed: bool },
+    SearchPath(Name<'a>),
+    StartGroup,
+    EndGroup,
+}
+
+/// Finds the text of a script that another includes.
+type Include<'i, 'a> = &'i dyn Fn(Name<'a>) -> Option<&'a [u8]>;
+
+/// Where a command stands.
+#[derive(Clone, Copy)]
+enum Level {
+    Top,
+    Memory,
+    Sections,
+    Output(Fate),
+}
+
+struct Parser<'i, 'a> {
+    script: &'i mut Script<'a>,
+    include: Include<'i, 'a>,
+    requests: Vec<Request<'a>>,
+    depth: usize,
+}
+
+const SORTS: [&str; 6] = ["SORT", "SORT_BY_NAME", "SORT_BY_ALIGNMENT", "SORT_BY_INIT_PRIORITY", "SORT_NONE", "REVERSE"];
+
+impl<'a> Script<'a> {
+    /// Adds the commands in `text`.
+    pub fn read(&mut self, text: &'a [u8], include: Include<'_, 'a>) -> Result<Vec<Request<'a>>, Unreadable> {
+        let mut parser = Parser { script: self, include, requests: Vec::new(), depth: 0 };
+        parser.file(text, Level::Top)?;
+        Ok(parser.requests)
+    }
+}
+
+/// Reads the operand of `--defsym`.
+pub fn parse_assignment(text: &[u8]) -> Result<Assignment<'_>, Unreadable> {
+    let (name, value) = text.split_at(memchr::memchr(b'=', text).ok_or_else(|| Unreadable::new("expected `=`"))?);
+    Ok(Assignment {
+        name: name.trim_ascii(),
+        value: Expression::parse(&mut Scanner::new(&value[1..]))?,
+        is_fallback: false,
+    })
+}
+
+/// Reads `name = value` or `name += value`, if that comes next.
+fn assignment<'a>(scanner: &mut Scanner<'a>, is_fallback: bool) -> Result<Option<Assignment<'a>>, Unreadable> {
+    let mut ahead = *scanner;
+    let Ok(name) = ahead.name() else { return Ok(None) };
+    let is_next =
+        |spelling: &str| { ahead }.peek().strip_prefix(spelling.as_bytes()).is_some_and(|rest| rest.starts_with(b"="));
+    let operator = OPERATORS.iter().find(|operator| is_next(operator.0));
+    if !(ahead.eat(operator.map_or("", |operator| operator.0)) && ahead.eat("=")) {
+        return Ok(None);
+    }
+    *scanner = ahead;
+    let mut value = Expression::parse(scanner)?;
+    if let Some(&(.., apply)) = operator {
+        value = Expression::Chain(Box::new(Expression::Name(name)), vec![(apply, value)]);
+    }
+    Ok(Some(Assignment { name, value, is_fallback }))
+}
+
+fn bracketed<'a, T>(
+    scanner: &mut Scanner<'a>,
+    parse: impl FnOnce(&mut Scanner<'a>) -> Result<T, Unreadable>,
+) -> Result<T, Unreadable> {
+    scanner.expect("(")?;
+    let inner = scanner.nested(parse)?;
+    scanner.expect(")").map(|()| inner)
+}
+
+fn paths<'a>(scanner: &mut Scanner<'a>) -> Result<Vec<Name<'a>>, Unreadable> {
+    let mut paths = Vec::new();
+    while !scanner.peek().starts_with(b")") {
+        paths.push(scanner.path()?);
+        scanner.eat(",");
+    }
+    Ok(paths)
+}
+
+impl<'a> Parser<'_, 'a> {
+    fn file(&mut self, text: &'a [u8], level: Level) -> Result<(), Unreadable> {
+        let scanner = &mut Scanner::new(text);
+        while !scanner.peek().is_empty() {
+            self.command(scanner, level).map_err(|why| scanner.place(why))?;
+        }
+        Ok(())
+    }
+
+    fn block(&mut self, scanner: &mut Scanner<'a>, level: Level) -> Result<(), Unreadable> {
+        scanner.expect("{")?;
+        while !scanner.eat("}") {
+            scanner.nested(|scanner| self.command(scanner, level))?;
+        }
+        Ok(())
+    }
+
+    fn command(&mut self, scanner: &mut Scanner<'a>, level: Level) -> Result<(), Unreadable> {
+        if scanner.eat(";") || scanner.eat(",") {
+            return Ok(());
+        }
+        if let Some(assignment) = assignment(scanner, false)? {
+            self.script.statements.push(Statement::Assign(assignment));
+            return Ok(());
+        }
+        match scanner.keyword(&["PROVIDE", "PROVIDE_HIDDEN", "HIDDEN", "ENTRY", "ASSERT", "INCLUDE"]) {
+            Some(b"ENTRY") => self.script.entry = Some(bracketed(scanner, Scanner::path)?),
+            Some(b"ASSERT") => scanner.skip_brackets()?,
+            Some(b"INCLUDE") => self.included(scanner.path()?, level)?,
+            Some(keyword) => {
+                let assignment = bracketed(scanner, |scanner| assignment(scanner, keyword != b"HIDDEN"))?;
+                self.script.statements.extend(assignment.map(Statement::Assign));
+            }
+            None => match level {
+                Level::Top => self.top_command(scanner)?,
+                Level::Memory => self.memory_region(scanner)?,
+                Level::Sections => self.output_section(scanner)?,
+                Level::Output(fate) => self.output_command(scanner, fate)?,
+            },
+        }
+        Ok(())
+    }
+
+    fn included(&mut self, name: Name<'a>, level: Level) -> Result<(), Unreadable> {
+        // Each level of inclusion may itself nest to the limit, and all share one stack.
+        if self.depth == limits::EXPANSION_DEPTH / 10 {
+            return Err(Unreadable(format!("{} includes itself", show(name))));
+        }
+        let text = (self.include)(name).ok_or_else(|| Unreadable(format!("cannot find {}", show(name))))?;
+        self.depth += 1;
+        self.file(text, level)?;
+        self.depth -= 1;
+        Ok(())
+    }
+
+    fn top_command(&mut self, scanner: &mut Scanner<'a>) -> Result<(), Unreadable> {
+        match scanner.name()? {
+            b"SECTIONS" => {
+                self.script.has_sections = true;
+                self.block(scanner, Level::Sections)?;
+            }
+            b"MEMORY" => self.block(scanner, Level::Memory)?,
+            b"INPUT" | b"STARTUP" => bracketed(scanner, |scanner| self.files(scanner, false))?,
+            b"GROUP" => {
+                self.requests.push(Request::StartGroup);
+                bracketed(scanner, |scanner| self.files(scanner, false))?;
+                self.requests.push(Request::EndGroup);
+            }
+            b"SEARCH_DIR" => self.requests.push(Request::SearchPath(bracketed(scanner, Scanner::path)?)),
+            b"EXTERN" => self.script.undefined.extend(bracketed(scanner, paths)?),
+            b"INSERT" => _ = (scanner.name()?, scanner.section_name()?),
+            b"FORCE_COMMON_ALLOCATION" | b"INHIBIT_COMMON_ALLOCATION" | b"FORCE_GROUP_ALLOCATION" => {}
+            b"VERSION" => {
+                self.script.has_versions = true;
+                scanner.skip_brackets()?;
+            }
+            b"OUTPUT_FORMAT" | b"OUTPUT_ARCH" | b"OUTPUT" | b"TARGET" | b"PHDRS" | b"REGION_ALIAS" | b"NOCROSSREFS"
+            | b"NOCROSSREFS_TO" | b"LD_FEATURE" => scanner.skip_brackets()?,
+            _ => return Err(scanner.expected("an object, an archive or a linker script's command")),
+        }
+        Ok(())
+    }
+
+    fn files(&mut self, scanner: &mut Scanner<'a>, as_needed: bool) -> Result<(), Unreadable> {
+        while !scanner.peek().starts_with(b")") {
+            match scanner.path()? {
+                b"AS_NEEDED" => bracketed(scanner, |scanner| self.files(scanner, true))?,
+                name => self.requests.push(Request::File { name, as_needed }),
+            }
+            scanner.eat(",");
+        }
+        Ok(())
+    }
+
+    fn memory_region(&mut self, scanner: &mut Scanner<'a>) -> Result<(), Unreadable> {
+        let name = scanner.section_name()?;
+        if scanner.peek().starts_with(b"(") {
+            scanner.skip_brackets()?;
+        }
+        scanner.expect(":")?;
+        let mut attribute = || {
+            scanner.eat(",");
+            assignment(scanner, false)?
+                .map(|assignment| assignment.value)
+                .ok_or_else(|| scanner.expected("ORIGIN and LENGTH"))
+        };
+        self.script.memory.push((name, attribute()?, attribute()?));
+        Ok(())
+    }
+
+    fn output_section(&mut self, scanner: &mut Scanner<'a>) -> Result<(), Unreadable> {
+        let name = scanner.section_name()?;
+        let mut fate = if name == b"/DISCARD/" { Fate::Discarded } else { Fate::Placed };
+        let mut address = None;
+        while !scanner.eat(":") {
+            let mut ahead = *scanner;
+            let types = ["NOLOAD", "DSECT", "COPY", "INFO", "OVERLAY", "READONLY", "TYPE", "NOCROSSREFS"];
+            match ahead.eat("(").then(|| ahead.keyword(&types)).flatten() {
+                Some(kind) => {
+                    fate = if kind == b"NOLOAD" { Fate::NotLoaded } else { fate };
+                    scanner.skip_brackets()?;
+                }
+                None => address = Some(Expression::parse(scanner)?),
+            }
+        }
+        while !scanner.peek().starts_with(b"{") {
+            scanner.name()?;
+            if scanner.peek().starts_with(b"(") {
+                scanner.skip_brackets()?;
+            }
+        }
+        if name != b"OVERLAY" {
+            return self.output_body(scanner, name, address, fate);
+        }
+        scanner.expect("{")?;
+        while !scanner.eat("}") {
+            let name = scanner.section_name()?;
+            self.output_body(scanner, name, None, fate)?;
+        }
+        self.trailer(scanner)
+    }
+
+    fn output_body(
+        &mut self,
+        scanner: &mut Scanner<'a>,
+        name: Name<'a>,
+        address: Option<Expression<'a>>,
+        fate: Fate,
+    ) -> Result<(), Unreadable> {
+        self.script.statements.push(Statement::Open(name, address));
+        self.block(scanner, Level::Output(fate))?;
+        self.trailer(scanner)?;
+        self.script.statements.push(Statement::Close);
+        Ok(())
+    }
+
+    /// `>region AT>region :segment =fill`.
+    fn trailer(&mut self, scanner: &mut Scanner<'a>) -> Result<(), Unreadable> {
+        loop {
+            scanner.keyword(&["AT"]);
+            if scanner.eat(">") || scanner.eat(":") {
+                scanner.name()?;
+            } else if scanner.eat("=") {
+                self.script.statements.push(Statement::Fill(Expression::parse(scanner)?));
+            } else {
+                return Ok(());
+            }
+        }
+    }
+
+    fn output_command(&mut self, scanner: &mut Scanner<'a>, fate: Fate) -> Result<(), Unreadable> {
+        let statement =
+            match scanner.keyword(&["BYTE", "SHORT", "LONG", "QUAD", "SQUAD", "FILL", "KEEP", "CONSTRUCTORS"]) {
+                Some(b"CONSTRUCTORS") => return Ok(()),
+                Some(b"FILL") => Statement::Fill(bracketed(scanner, Expression::parse)?),
+                Some(b"BYTE") => Statement::Data(1, bracketed(scanner, Expression::parse)?),
+                Some(b"SHORT") => Statement::Data(2, bracketed(scanner, Expression::parse)?),
+                Some(b"LONG") => Statement::Data(4, bracketed(scanner, Expression::parse)?),
+                Some(b"KEEP") => {
+                    let fate = if fate == Fate::Placed { Fate::Kept } else { fate };
+                    bracketed(scanner, |scanner| self.pattern(scanner, fate))?
+                }
+                Some(_) => Statement::Data(8, bracketed(scanner, Expression::parse)?),
+                None => self.pattern(scanner, fate)?,
+            };
+        self.script.statements.push(statement);
+        Ok(())
+    }
+
+    fn pattern(&mut self, scanner: &mut Scanner<'a>, fate: Fate) -> Result<Statement<'a>, Unreadable> {
+        if scanner.keyword(&["INPUT_SECTION_FLAGS"]).is_some() {
+            scanner.skip_brackets()?;
+        }
+        let (file, excluded) = wildcard(scanner)?;
+        let mut sections = Vec::new();
+        if scanner.eat("(") {
+            while !scanner.eat(")") {
+                let (section, also_excluded) = wildcard(scanner)?;
+                sections.push((section, [&excluded[..], &also_excluded].concat()));
+                scanner.eat(",");
+            }
+        } else {
+            sections.push((b"*", excluded));
+        }
+        self.script.patterns.push(Pattern { file, sections, fate });
+        Ok(Statement::Gather(PatternId(self.script.patterns.len() - 1)))
+    }
+}
+
+/// A wildcard within any sorting, and the files that it excludes.
+fn wildcard<'a>(scanner: &mut Scanner<'a>) -> Result<(Name<'a>, Vec<Name<'a>>), Unreadable> {
+    if scanner.keyword(&SORTS).is_some() {
+        return bracketed(scanner, wildcard);
+    }
+    if scanner.keyword(&["EXCLUDE_FILE"]).is_some() {
+        let excluded = bracketed(scanner, paths)?;
+        return Ok((scanner.nested(wildcard)?.0, excluded));
+    }
+    Ok((scanner.path()?, Vec::new()))
+}
