@@ -7,7 +7,8 @@ use std::path::Path;
 use std::{env, fs, io};
 
 fn main() -> io::Result<()> {
-    for input in ["build.rs", "build", "src/isa/x86/form.rs"] {
+    // The binary embeds programs/ and golden/, and only this makes cargo notice a new file there.
+    for input in ["build.rs", "build", "src/isa/x86/form.rs", "programs", "golden"] {
         println!("cargo::rerun-if-changed={input}");
     }
     let folder = env::var_os("OUT_DIR").expect("cargo sets OUT_DIR");

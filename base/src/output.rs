@@ -19,6 +19,12 @@ pub fn write(path: &Path, bytes: &[u8], mode: Mode) -> io::Result<()> {
     write_with(path, mode, |file| file.write_all(bytes))
 }
 
+/// As [`write()`], but first makes any folders that `path` needs. An error names the path.
+pub fn write_in_new_folder(path: &Path, bytes: &[u8], mode: Mode) -> io::Result<()> {
+    let written = path.parent().into_iter().try_for_each(fs::create_dir_all).and_then(|()| write(path, bytes, mode));
+    written.map_err(|error| io::Error::new(error.kind(), format!("cannot write {}: {error}", path.display())))
+}
+
 /// Lets `fill` write a file beside `path`, and moves it into place only if that succeeds.
 pub fn write_with<T, E: From<io::Error>>(
     path: &Path,

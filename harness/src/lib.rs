@@ -5,6 +5,7 @@
 pub mod compare;
 pub mod decode;
 pub mod golden;
+pub mod hunt;
 pub mod image;
 pub mod object;
 pub mod parallel;
@@ -12,6 +13,7 @@ pub mod process;
 pub mod program;
 pub mod report;
 pub mod run;
+pub mod suite;
 pub mod toolchain;
 pub mod verify;
 

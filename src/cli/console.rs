@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use backpatch::Diagnostic;
+use indicatif::{ProgressBar, ProgressStyle};
 
 pub fn report<'a>(diagnostics: impl IntoIterator<Item = &'a Diagnostic>) {
     for diagnostic in diagnostics {
@@ -14,4 +15,10 @@ pub fn report<'a>(diagnostics: impl IntoIterator<Item = &'a Diagnostic>) {
 /// Bytes as `eb 05`.
 pub fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect::<Vec<_>>().join(" ")
+}
+
+/// A bar of `total` steps, which shows only on a terminal and clears itself when dropped.
+pub fn progress(total: u64) -> ProgressBar {
+    let style = ProgressStyle::with_template("{wide_bar} {pos}/{len}, {eta} left  {msg}");
+    ProgressBar::new(total).with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
 }

@@ -2,12 +2,14 @@
 
 mod ar;
 mod assemble;
+mod builtin;
 mod console;
 mod diff;
 mod ld;
 mod passes;
 mod run;
 mod status;
+mod suite;
 mod verify;
 
 use std::ffi::OsString;
@@ -40,6 +42,10 @@ enum Command {
     Passes,
     Diff(diff::Arguments),
     Verify(verify::Arguments),
+    Test(Box<suite::test::Arguments>),
+    Hunt(Box<suite::hunt::Arguments>),
+    Results(Box<suite::results::Arguments>),
+    Init(suite::init::Arguments),
 }
 
 /// The subcommands that stand in for GNU's tools. They read their own arguments, because their
@@ -75,5 +81,9 @@ fn dispatch(mut arguments: Vec<OsString>) -> Outcome {
         Command::As | Command::Passes | Command::Ld | Command::Ar => {
             Err(Failure::new("the subcommand must be the first argument"))
         }
+        Command::Test(arguments) => status::interruptible(|| suite::test::main(&arguments)),
+        Command::Hunt(arguments) => status::interruptible(|| suite::hunt::main(&arguments)),
+        Command::Results(arguments) => suite::results::main(&arguments),
+        Command::Init(arguments) => suite::init::main(&arguments),
     }
 }

@@ -5,6 +5,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use backpatch::Diagnostic;
+use backpatch_harness::process;
 
 /// The end of a command that did its job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,6 +25,17 @@ pub enum Status {
 pub struct Failure(pub Diagnostic);
 
 pub type Outcome = Result<Status, Failure>;
+
+/// Runs a command that starts other programs. After Ctrl-C it lets the command clean up, and then ends
+/// by that signal, which is how a shell's loop or `git bisect run` learns to stop too.
+pub fn interruptible(command: impl FnOnce() -> Outcome) -> Outcome {
+    process::catch_interrupts()?;
+    let outcome = command();
+    if let Some(signal) = process::interruption() {
+        signal_hook::low_level::emulate_default_handler(signal)?;
+    }
+    outcome
+}
 
 impl From<Status> for ExitCode {
     fn from(status: Status) -> Self {

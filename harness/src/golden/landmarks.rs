@@ -136,8 +136,9 @@ impl Landmarks {
         }
         let is_at_end = |mark: &Mark| address - mark.address == mark.extent;
         let holders = self.marks.iter().filter(|mark| mark.holds(address));
-        let best = holders
-            .min_by_key(|mark| (is_at_end(mark), address - mark.address, mark.role, mark.binding, &mark.name))?;
+        let best = holders.min_by_key(|mark| {
+            (is_at_end(mark), address - mark.address, mark.role, mark.name.starts_with('_'), mark.binding, &mark.name)
+        })?;
         Some(self.relative(&best.name, best.address, address))
     }
 

@@ -81,11 +81,13 @@ impl<'a> Directive<'a> {
             return Ok(());
         }
         let mut load = |names: &[String], is_text| -> Parsed<Vec<_>> {
-            names.iter().map(|name| loader.load(name, is_text, &mut build.files)).collect()
+            let arch = if target == Target::Mipsel { Target::Mips } else { target };
+            let filled = names.iter().map(|name| name.replace("{arch}", arch.name()));
+            filled.map(|name| loader.load(&name, is_text, &mut build.files)).collect()
         };
         match &*self.name {
             "syntax" => {
-                let syntax = Syntax::ALL.into_iter().find(|syntax| syntax.name() == text);
+                let syntax = Syntax::named(&text);
                 once(
                     &mut build.syntax,
                     syntax.ok_or_else(|| unknown("syntax", &text, Syntax::ALL.map(Syntax::name)))?,

@@ -187,6 +187,15 @@ impl Results {
         });
     }
 
+    /// Makes every path below `folder` relative to it.
+    pub fn strip_folder(&mut self, folder: &std::path::Path) {
+        let prefix = format!("{}/", folder.display());
+        for Entry { file, verdict, .. } in &mut self.entries {
+            let texts = file.iter_mut().chain([&mut verdict.summary]).chain(&mut verdict.detail);
+            texts.for_each(|text| *text = text.replace(&prefix, ""));
+        }
+    }
+
     /// The entries that fail the run.
     pub fn failures(&self) -> impl Iterator<Item = &Entry> {
         self.entries.iter().filter(|entry| entry.verdict.outcome.is_bad())

@@ -13,11 +13,18 @@ const FORMAT: u32 = 1;
 
 /// A program and its leading flags, with `{target}`, `{triple}` and `{version}` still to fill in.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
-#[serde(untagged, expecting = "a command, or a table of commands by target")]
-pub enum CommandLine {
-    /// For any target.
+#[serde(transparent)]
+pub struct CommandLine {
+    text: Text,
+    /// The folder that its relative paths start from.
+    #[serde(skip)]
+    pub(super) folder: PathBuf,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(untagged, expecting = "expected a command, or a table of commands by target")]
+enum Text {
     Any(String),
-    /// For these targets only.
     ByTarget(BTreeMap<Target, String>),
 }
 
@@ -25,7 +32,8 @@ pub enum CommandLine {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Spec {
-    extends: Option<String>,
+    /// The toolchain that gives what this one leaves out.
+    pub extends: Option<String>,
     /// The assembler.
     #[serde(rename = "as")]
     pub assembler: Option<CommandLine>,
@@ -42,9 +50,6 @@ pub struct Spec {
     /// Tests that are known to fail, as `program` or `program:target`.
     #[serde(default)]
     pub expected_failures: Vec<String>,
-    /// The folder that relative paths in the commands start from.
-    #[serde(skip)]
-    pub folder: PathBuf,
 }
 
 /// The contents of backpatch.toml.
@@ -61,30 +66,56 @@ pub struct Config {
     pub matrix: Vec<String>,
     #[serde(default)]
     toolchains: BTreeMap<String, Spec>,
-    #[serde(skip)]
-    folder: PathBuf,
 }
 
 impl CommandLine {
+    /// One command for every target, whose paths start from the current folder.
+    pub fn new(line: String) -> Self {
+        Self { text: Text::Any(line), folder: PathBuf::new() }
+    }
+
+    /// Whether every target gets the same words.
+    pub(super) fn is_fixed(&self) -> bool {
+        matches!(&self.text, Text::Any(line) if !line.contains("{target}") && !line.contains("{triple}"))
+    }
+
     /// The text for `target`, if there is one.
     pub fn for_target(&self, target: Target) -> Option<&str> {
-        match self {
-            Self::Any(line) => Some(line),
-            Self::ByTarget(lines) => lines.get(&target).map(String::as_str),
+        match &self.text {
+            Text::Any(line) => Some(line),
+            Text::ByTarget(lines) => lines.get(&target).map(String::as_str),
         }
     }
 
     fn fill_version(&mut self, version: &str) {
         let fill = |line: &mut String| *line = line.replace("{version}", &format!("-{version}"));
-        match self {
-            Self::Any(line) => fill(line),
-            Self::ByTarget(lines) => lines.values_mut().for_each(fill),
+        match &mut self.text {
+            Text::Any(line) => fill(line),
+            Text::ByTarget(lines) => lines.values_mut().for_each(fill),
         }
     }
 }
 
 impl Spec {
-    fn over(self, base: Self) -> Self {
+    /// Each of `specs`, and then each different pair of one's assembler and another's linker.
+    pub fn pairs(specs: &[(String, Self)]) -> Vec<(String, Self)> {
+        let mut pairs = specs.to_vec();
+        for ((left, first), (right, second)) in
+            specs.iter().flat_map(|left| specs.iter().map(move |right| (left, right)))
+        {
+            if !pairs.iter().any(|(_, known)| known.assembler == first.assembler && known.linker == second.linker) {
+                pairs.push((format!("{left}+{right}"), first.clone().with_linker_of(second.clone())));
+            }
+        }
+        pairs
+    }
+
+    fn lines_mut(&mut self) -> impl Iterator<Item = &mut CommandLine> {
+        [&mut self.assembler, &mut self.linker, &mut self.compiler].into_iter().flatten()
+    }
+
+    /// This, with what it leaves out taken from `base`.
+    pub fn over(self, base: Self) -> Self {
         Self {
             extends: None,
             syntax: self.syntax.or(base.syntax.filter(|_| self.assembler.is_none())),
@@ -93,7 +124,6 @@ impl Spec {
             compiler: self.compiler.or(base.compiler),
             targets: self.targets.or(base.targets),
             expected_failures: [self.expected_failures, base.expected_failures].concat(),
-            folder: self.folder,
         }
     }
 
@@ -116,9 +146,10 @@ impl Config {
         let text = backpatch_base::text::read_string(path)
             .map_err(|error| Diagnostic::error(format!("cannot read {}: {error}", path.display())))?;
         let mut config = Self::parse(&path.to_string_lossy(), &text)?;
-        config.folder = path.parent().unwrap_or(Path::new("")).to_owned();
+        let home = path.parent().unwrap_or(Path::new(""));
+        config.toolchains.values_mut().flat_map(Spec::lines_mut).for_each(|line| line.folder = home.to_owned());
         for folder in [&mut config.programs, &mut config.golden].into_iter().flatten() {
-            *folder = config.folder.join(&folder);
+            *folder = home.join(&folder);
         }
         Ok(config)
     }
@@ -142,11 +173,10 @@ impl Config {
     pub fn toolchain(&self, name: &str) -> Result<Spec, Diagnostic> {
         let presets = Self::parse("presets", include_str!("presets.toml"))?;
         let find = |name| self.resolve(name, &presets, &mut Vec::new());
-        let spec = match name.split_once('+').filter(|_| !self.toolchains.contains_key(name)) {
+        Ok(match name.split_once('+').filter(|_| !self.toolchains.contains_key(name)) {
             Some((assembler, linker)) => find(assembler)?.with_linker_of(find(linker)?),
             None => find(name)?,
-        };
-        Ok(Spec { folder: self.folder.clone(), ..spec })
+        })
     }
 
     fn resolve(&self, name: &str, presets: &Self, seen: &mut Vec<String>) -> Result<Spec, Diagnostic> {
@@ -178,9 +208,7 @@ impl Config {
             name.rsplit_once('-').filter(|(_, version)| version.parse::<u32>().is_ok()).ok_or_else(unknown)?;
         let plain = self.resolve(base, presets, seen)?;
         let mut spec = plain.clone();
-        for line in [&mut spec.assembler, &mut spec.linker, &mut spec.compiler].into_iter().flatten() {
-            line.fill_version(version);
-        }
+        spec.lines_mut().for_each(|line| line.fill_version(version));
         if (&spec.assembler, &spec.linker) == (&plain.assembler, &plain.linker) { Err(unknown()) } else { Ok(spec) }
     }
 }

@@ -73,15 +73,17 @@ impl External {
         targets.retain(|&target| is_covered(&spec.assembler, target) && is_covered(&spec.linker, target));
         let words = |line: &CommandLine, target| {
             line.for_target(target)
-                .map(|line| command::resolve(line, target, &spec.folder).map(|words| (target, words)))
+                .map(|text| command::resolve(text, target, &line.folder).map(|words| (target, words)))
         };
         let tool = |line: &CommandLine| -> Result<_, Diagnostic> {
             let commands: BTreeMap<_, _> =
                 targets.iter().filter_map(|&target| words(line, target)).collect::<Result<_, _>>()?;
-            let is_fixed =
-                matches!(line, CommandLine::Any(line) if !line.contains("{target}") && !line.contains("{triple}"));
             let identity = identify(commands.values().next(), limits)?;
-            Ok(Tool { identity, commands, may_lack_targets: is_fixed && !targets_are_stated && spec.targets.is_none() })
+            Ok(Tool {
+                identity,
+                commands,
+                may_lack_targets: line.is_fixed() && !targets_are_stated && spec.targets.is_none(),
+            })
         };
         let assembler = spec.assembler.as_ref().map(tool).transpose()?;
         let linker = spec.linker.as_ref().map(tool).transpose()?;
@@ -194,7 +196,8 @@ impl Toolchain for External {
     fn assemble(&self, job: Translation<'_>, files: &mut Workspace) -> Result<(), Trouble> {
         let Some(tool) = &self.assembler else { return self.fallback.assemble(job, files) };
         let words = tool.commands.get(&job.target).ok_or_else(|| not_for(Step::Assemble, job.target))?;
-        let arguments: Vec<_> = job.flags.iter().map(String::as_str).chain([job.source]).collect();
+        let arguments: Vec<_> =
+            tool.identity.family.flags().chain(job.flags.iter().map(String::as_str)).chain([job.source]).collect();
         self.run(Step::Assemble, words, &arguments, job.output, files)
     }
 
@@ -206,7 +209,8 @@ impl Toolchain for External {
         let Some(tool) = &self.linker else { return self.fallback.link(job, files) };
         let words = tool.commands.get(&job.target).ok_or_else(|| not_for(Step::Link, job.target))?;
         let map_flag = tool.identity.family.writes_map().then(|| format!("-Map={}", job.map));
-        let arguments: Vec<_> = map_flag.iter().chain(job.arguments).map(String::as_str).collect();
+        let arguments: Vec<_> =
+            tool.identity.family.flags().chain(map_flag.iter().chain(job.arguments).map(String::as_str)).collect();
         match self.run(Step::Link, words, &arguments, job.output, files) {
             Ok(()) => Ok(files.collect(job.map).map(drop)?),
             Err(Trouble::Refused(message)) if tool.may_lack_targets && mentions(&message, &OTHER_MACHINE_PHRASES) => {

@@ -82,6 +82,16 @@ impl Family {
         }
     }
 
+    /// What such a tool needs in order to keep, as the others do, the symbols and data that a test looks at.
+    pub fn flags<'a>(&self) -> impl Iterator<Item = &'a str> {
+        let flags: &[_] = match self {
+            Self::Wild => &["--no-gc-sections"],
+            Self::Yasm => &["-g", "dwarf2"],
+            _ => &[],
+        };
+        flags.iter().copied()
+    }
+
     /// Whether such a linker writes a map for `-Map`.
     pub fn writes_map(&self) -> bool {
         matches!(self, Self::Backpatch | Self::Bfd | Self::Gold | Self::Lld | Self::Mold)

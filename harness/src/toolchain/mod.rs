@@ -119,6 +119,11 @@ impl Syntax {
     /// Every syntax.
     pub const ALL: [Self; 2] = [Self::Gnu, Self::Nasm];
 
+    /// The syntax called `name`.
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|syntax| syntax.name() == name)
+    }
+
     /// The name that headers and the command line use.
     pub const fn name(self) -> &'static str {
         match self {

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::io;
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 
+use backpatch_base::output::{self, Mode};
 use tempfile::TempDir;
 
 #[derive(Debug)]
@@ -33,9 +34,10 @@ impl Workspace {
         self.files.get(name).map(|file| &file.bytes)
     }
 
-    /// Every file.
-    pub fn files(&self) -> impl Iterator<Item = (&str, &Arc<[u8]>)> {
-        self.files.iter().map(|(name, file)| (name.as_str(), &file.bytes))
+    /// The contents of the file that a tool would open as `path`.
+    pub fn find(&self, path: &Path) -> io::Result<&[u8]> {
+        let plain: PathBuf = path.components().filter(|part| *part != Component::CurDir).collect();
+        plain.to_str().and_then(|name| self.get(name)).map(|bytes| &**bytes).ok_or(io::ErrorKind::NotFound.into())
     }
 
     /// Notes a command that a user could type to take the same step.
@@ -67,6 +69,21 @@ impl Workspace {
             file.is_on_disk = true;
         }
         Ok(folder)
+    }
+
+    /// Copies every file into `folder`, with the commands as `commands.sh`.
+    pub fn save(&self, folder: &Path) -> io::Result<()> {
+        let commands = self.commands.join("\n") + "\n";
+        let files = self.files.iter().map(|(name, file)| (name.as_str(), &*file.bytes));
+        for (name, bytes) in files.chain([("commands.sh", commands.as_bytes())]) {
+            let is_image = name.ends_with(".elf");
+            output::write_in_new_folder(
+                &folder.join(name),
+                bytes,
+                if is_image { Mode::Executable } else { Mode::Data },
+            )?;
+        }
+        Ok(())
     }
 
     /// Takes in a file that a tool wrote to the folder, and says whether there was one.

@@ -1,0 +1,4 @@
+	.globl finish
+finish:
+	mov $1, %eax
+	int $0x80

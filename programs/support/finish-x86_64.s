@@ -1,0 +1,4 @@
+	.globl finish
+finish:
+	mov $60, %eax
+	syscall

@@ -1,0 +1,5 @@
+	.set noreorder
+	.globl __start
+__start:
+spin:	b spin
+	nop
