@@ -6,6 +6,7 @@ mod encode;
 mod measure;
 mod mips;
 mod relax;
+mod x86;
 
 use std::io::{self, Write};
 
@@ -13,7 +14,8 @@ use measure::Row;
 
 type Group = fn() -> Vec<Row>;
 
-const GROUPS: &[(&str, Group)] = &[("mips", mips::rows), ("relax", relax::rows), ("encode", encode::rows)];
+const GROUPS: &[(&str, Group)] =
+    &[("mips", mips::rows), ("x86", x86::rows), ("relax", relax::rows), ("encode", encode::rows)];
 
 fn main() -> io::Result<()> {
     let chosen: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();

@@ -7,11 +7,11 @@ use iced_x86::{
 use super::form::{Addressing, Class, Encoding, Family, Position, Signature, Size, Slot, Traits};
 use super::{Form, preference};
 
-/// The form of `code`, unless it is no instruction or belongs to Knights Corner, whose encodings
-/// clash with AVX-512's.
+/// The form of `code`, unless it is no instruction, is a duplicate, or belongs to Knights Corner,
+/// whose encodings clash with AVX-512's.
 pub fn form(code: Code) -> Option<Form> {
     let info = code.op_code();
-    if !info.is_instruction() || code.cpuid_features().contains(&CpuidFeature::KNC) {
+    if !info.is_instruction() || preference::is_duplicate(code) || code.cpuid_features().contains(&CpuidFeature::KNC) {
         return None;
     }
     let slots = [0, 1, 2, 3, 4].map(|at| slot(info.op_kind(at)));
@@ -30,7 +30,7 @@ pub fn form(code: Code) -> Option<Form> {
     };
     let opcode = if info.encoding() == EncodingKind::D3NOW { 0x0f } else { info.op_code() as u16 };
     let name = format!("{:?}", info.mnemonic()).to_lowercase();
-    Some(Form { name, code, opcode, signature, encoding: encoding(info), is_original: true })
+    Some(Form { name, code, opcode, signature, encoding: encoding(info) })
 }
 
 /// No syntax has a word for a size past 255 bytes, so those count as unknown.
@@ -83,13 +83,16 @@ fn traits(info: &OpCodeInfo, slots: &[Slot]) -> Traits {
     let shows_no_size = slots.iter().all(|slot| general_size(slot).is_none()) && !code.is_string_instruction();
     let converts_integer =
         ["Cvtsi2", "Vcvtsi2", "Vcvtusi2"].iter().any(|stem| format!("{:?}", info.mnemonic()).starts_with(stem));
-    let has_default_size = converts_integer
+    let widens_byte = matches!(code, Code::Movsx_r16_rm8 | Code::Movzx_r16_rm8);
+    let has_default_size = widens_byte
+        || converts_integer
         || info.is_stack_instruction()
         || info.mnemonic() == Mnemonic::Jmp
         || shows_no_size && info.operand_size() != 0;
     Traits::IN_32.when(info.mode32())
         | Traits::IN_64.when(info.mode64())
-        | (Traits::GNU | Traits::NASM).when(!preference::is_duplicate(code))
+        | Traits::GNU
+        | Traits::NASM
         | Traits::NEAR.when(!is_far_through_memory)
         | Traits::FAR.when(is_far_through_memory || slots[0] == Slot::Selector)
         | Traits::VEX.when(matches!(info.encoding(), EncodingKind::VEX | EncodingKind::XOP))

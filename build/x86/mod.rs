@@ -24,8 +24,6 @@ struct Form {
     opcode: u16,
     signature: Signature,
     encoding: Encoding,
-    /// Whether this is `code` just as iced-x86 describes it, and not a shorthand for it.
-    is_original: bool,
 }
 
 impl Form {
@@ -36,12 +34,12 @@ impl Form {
     /// A copy that is written with these operands.
     fn taking(&self, slots: &[Slot]) -> Self {
         let slots = std::array::from_fn(|at| slots.get(at).copied().unwrap_or(Slot::Absent));
-        Self { signature: Signature { slots, ..self.signature }, is_original: false, ..self.clone() }
+        Self { signature: Signature { slots, ..self.signature }, ..self.clone() }
     }
 
     /// A copy under another name.
     fn called(&self, name: &str) -> Self {
-        Self { name: name.to_owned(), is_original: false, ..self.clone() }
+        Self { name: name.to_owned(), ..self.clone() }
     }
 
     fn without(mut self, traits: Traits) -> Self {
@@ -88,15 +86,11 @@ pub fn index() -> String {
     }
     let (mut signatures, mut encodings) = (Shared::new(), Shared::new());
     let mut rows = Vec::new();
-    let mut row_of_code = vec![u16::MAX; Code::values().len()];
     let mut mnemonics = BTreeMap::new();
     for (name, mut forms) in by_name {
         forms.sort_by_key(preference::rank);
         mnemonics.insert(name, Mnemonic { first_row: rows.len() as u16, rows: forms.len() as u8, predicate: None });
         for form in forms {
-            if form.is_original {
-                row_of_code[form.code as usize] = rows.len() as u16;
-            }
             let (signature, encoding) = (signatures.index(form.signature), encodings.index(form.encoding));
             rows.push(Row { accepts: form.accepts(), code: form.code, opcode: form.opcode, signature, encoding });
         }
@@ -110,7 +104,6 @@ pub fn index() -> String {
         table("ROWS", "Row", rows),
         table("SIGNATURES", "Signature", signatures.values),
         table("ENCODINGS", "Encoding", encodings.values),
-        table("ROW_OF_CODE", "u16", row_of_code),
         table("MNEMONICS", "Mnemonic", mnemonics.values()),
         table("NAME_BOUNDS", "u16", [0].into_iter().chain(ends)),
         format!("pub static NAMES: &str = {:?};\n", mnemonics.keys().cloned().collect::<String>()),

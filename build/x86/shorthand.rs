@@ -11,11 +11,6 @@ const ST_I: Slot = Slot::Register(Class::Float, Position::Opcode);
 
 /// `form` and its shorthands.
 pub fn spellings(form: Form) -> Vec<Form> {
-    if matches!(form.code, Code::Movsx_r16_rm16 | Code::Movzx_r16_rm16) {
-        // These extend nothing, so memory of no stated size is not in doubt: it is a byte.
-        let between_registers = form.taking(&[form.slots()[0], Slot::Register(Class::Word, Position::Rm)]);
-        return vec![between_registers, form.without(Traits::GNU | Traits::NASM)];
-    }
     let mut forms = match form.slots()[..] {
         _ if form.code.is_string_instruction() => string(&form),
         [ST0, ST_I] | [ST_I, ST0] | [ST_I] => x87(&form),

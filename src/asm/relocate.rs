@@ -164,7 +164,9 @@ impl Assembly {
             // An offset from the section's start might not fit in a branch.
             Formula::PcRelative => kind.number == mips::R_MIPS_PC16.number && is_mips,
             Formula::PltRelative => false,
-            Formula::GotRelative => self.target.is_64_bit() || section.has(elf::SHF_MERGE),
+            Formula::GotRelative => {
+                self.target.is_64_bit() || section.has(elf::SHF_MERGE) || fixup.defer == Defer::Always
+            }
             Formula::SlotOffset(slot) => {
                 !is_mips || !matches!(slot, reloc::Slot::PageIfLocal | reloc::Slot::Page | reloc::Slot::Address)
             }

@@ -5,3 +5,4 @@ mod diff;
 mod passes;
 mod run;
 mod teaching;
+mod x86;

@@ -125,7 +125,6 @@ impl Prefixes {
         out.push_all(match dialect {
             Dialect::Att | Dialect::Intel => [wait, segment, address_size, operand_size, repeat, mandatory, lock],
             Dialect::Nasm => [wait, repeat, lock, segment, operand_size, address_size, mandatory],
-            Dialect::Iced => [wait, segment, lock, operand_size, address_size, repeat, mandatory],
         });
     }
 }
@@ -149,7 +148,7 @@ impl<'a> Query<'a> {
             self.use_address_size(&mut parts.prefixes, size)?;
         }
         self.place_operands(row, &mut parts)?;
-        let keeps_size = !signature.traits.has(Traits::IGNORES_SIZE) || self.settings.dialect == Dialect::Iced;
+        let keeps_size = !signature.traits.has(Traits::IGNORES_SIZE);
         let is_16_bit = self.settings.mode == Mode::Bits16;
         parts.prefixes.operand_size |=
             keeps_size && encoding.operand_size.is_some_and(|size| (size == Size::WORD) != is_16_bit);

@@ -29,8 +29,6 @@ pub enum Dialect {
     /// GNU as under `.intel_syntax`.
     Intel,
     Nasm,
-    /// iced-x86, whose caller names the very form.
-    Iced,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

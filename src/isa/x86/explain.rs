@@ -15,7 +15,7 @@ impl Query<'_> {
                 let advice = match self.settings.dialect {
                     Dialect::Att => "add a suffix to the name, or use a register",
                     Dialect::Intel => "give the size, as in `dword ptr [...]`",
-                    Dialect::Nasm | Dialect::Iced => "give the size, as in `dword [...]`",
+                    Dialect::Nasm => "give the size, as in `dword [...]`",
                 };
                 let error = instruction.error(format!("the operand size of `{name}` is ambiguous")).help(advice);
                 self.with_forms(error, &name, self.fitting(rows))

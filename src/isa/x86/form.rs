@@ -222,7 +222,7 @@ impl Traits {
     /// It exists in 16-bit and 32-bit code.
     pub const IN_32: Self = Self(1);
     pub const IN_64: Self = Self(1 << 1);
-    /// GNU as can choose it. A form that neither assembler chooses is a duplicate encoding.
+    /// GNU as can choose it.
     pub const GNU: Self = Self(1 << 2);
     pub const NASM: Self = Self(1 << 3);
     /// It is anything but a far branch through memory.

@@ -3,9 +3,7 @@
 use backpatch_base::Target;
 
 use super::Size;
-use crate::reloc::i386::*;
-use crate::reloc::x86_64::*;
-use crate::reloc::{Field, Formula, Kind, Range};
+use crate::reloc::{Field, Formula, Kind, Range, i386, x86_64};
 
 /// What to take of a symbol in place of its address. The names are those of GNU's `@` operators.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -86,6 +84,10 @@ const fn scaled_byte(shift: u8) -> Kind {
 static SCALED_BYTES: [Kind; 7] =
     [scaled_byte(0), scaled_byte(1), scaled_byte(2), scaled_byte(3), scaled_byte(4), scaled_byte(5), scaled_byte(6)];
 
+/// A byte that the processor sign-extends, so that 128 to 255 would come out wrong.
+static SIGNED_BYTE_I386: Kind = Kind { field: Field::bytes(1, Range::Signed), ..i386::R_386_8 };
+static SIGNED_BYTE_X86_64: Kind = Kind { field: Field::bytes(1, Range::Signed), ..x86_64::R_X86_64_8 };
+
 impl Modifier {
     /// The operator `@name`, in either case.
     #[inline]
@@ -98,10 +100,19 @@ impl Modifier {
     }
 
     pub fn is_thread_local(self) -> bool {
-        use Modifier::*;
         matches!(
             self,
-            TlsGd | TlsLd | TlsLdm | TlsDesc | TlsCall | GotTpOff | GotNtpOff | IndNtpOff | TpOff | NtpOff | DtpOff
+            Self::TlsGd
+                | Self::TlsLd
+                | Self::TlsLdm
+                | Self::TlsDesc
+                | Self::TlsCall
+                | Self::GotTpOff
+                | Self::GotNtpOff
+                | Self::IndNtpOff
+                | Self::TpOff
+                | Self::NtpOff
+                | Self::DtpOff
         )
     }
 
@@ -123,20 +134,20 @@ impl Modifier {
 
     fn i386_kind(self) -> Option<&'static Kind> {
         Some(match self {
-            Self::Plt => &R_386_PLT32,
-            Self::Got => &R_386_GOT32,
-            Self::GotOff => &R_386_GOTOFF,
-            Self::GotPc => &R_386_GOTPC,
-            Self::TlsGd => &R_386_TLS_GD,
-            Self::TlsLdm => &R_386_TLS_LDM,
-            Self::TlsDesc => &R_386_TLS_GOTDESC,
-            Self::GotTpOff => &R_386_TLS_IE_32,
-            Self::GotNtpOff => &R_386_TLS_GOTIE,
-            Self::IndNtpOff => &R_386_TLS_IE,
-            Self::TpOff => &R_386_TLS_LE_32,
-            Self::NtpOff => &R_386_TLS_LE,
-            Self::DtpOff => &R_386_TLS_LDO_32,
-            Self::Size => &R_386_SIZE32,
+            Self::Plt => &i386::R_386_PLT32,
+            Self::Got => &i386::R_386_GOT32,
+            Self::GotOff => &i386::R_386_GOTOFF,
+            Self::GotPc => &i386::R_386_GOTPC,
+            Self::TlsGd => &i386::R_386_TLS_GD,
+            Self::TlsLdm => &i386::R_386_TLS_LDM,
+            Self::TlsDesc => &i386::R_386_TLS_GOTDESC,
+            Self::GotTpOff => &i386::R_386_TLS_IE_32,
+            Self::GotNtpOff => &i386::R_386_TLS_GOTIE,
+            Self::IndNtpOff => &i386::R_386_TLS_IE,
+            Self::TpOff => &i386::R_386_TLS_LE_32,
+            Self::NtpOff => &i386::R_386_TLS_LE,
+            Self::DtpOff => &i386::R_386_TLS_LDO_32,
+            Self::Size => &i386::R_386_SIZE32,
             _ => return None,
         })
     }
@@ -144,20 +155,22 @@ impl Modifier {
     /// For four bytes, and for eight.
     fn x86_64_kinds(self) -> (Option<&'static Kind>, Option<&'static Kind>) {
         match self {
-            Self::Plt => (Some(&R_X86_64_PLT32), None),
-            Self::PltOff => (None, Some(&R_X86_64_PLTOFF64)),
-            Self::Got => (Some(&R_X86_64_GOT32), Some(&R_X86_64_GOT64)),
-            Self::GotOff => (None, Some(&R_X86_64_GOTOFF64)),
-            Self::GotPlt => (None, Some(&R_X86_64_GOTPLT64)),
-            Self::GotPcRel | Self::GotPcRelNoRelax => (Some(&R_X86_64_GOTPCREL), Some(&R_X86_64_GOTPCREL64)),
-            Self::GotPc => (Some(&R_X86_64_GOTPC32), Some(&R_X86_64_GOTPC64)),
-            Self::TlsGd => (Some(&R_X86_64_TLSGD), None),
-            Self::TlsLd => (Some(&R_X86_64_TLSLD), None),
-            Self::TlsDesc => (Some(&R_X86_64_GOTPC32_TLSDESC), None),
-            Self::GotTpOff => (Some(&R_X86_64_GOTTPOFF), None),
-            Self::TpOff => (Some(&R_X86_64_TPOFF32), Some(&R_X86_64_TPOFF64)),
-            Self::DtpOff => (Some(&R_X86_64_DTPOFF32), Some(&R_X86_64_DTPOFF64)),
-            Self::Size => (Some(&R_X86_64_SIZE32), Some(&R_X86_64_SIZE64)),
+            Self::Plt => (Some(&x86_64::R_X86_64_PLT32), None),
+            Self::PltOff => (None, Some(&x86_64::R_X86_64_PLTOFF64)),
+            Self::Got => (Some(&x86_64::R_X86_64_GOT32), Some(&x86_64::R_X86_64_GOT64)),
+            Self::GotOff => (None, Some(&x86_64::R_X86_64_GOTOFF64)),
+            Self::GotPlt => (None, Some(&x86_64::R_X86_64_GOTPLT64)),
+            Self::GotPcRel | Self::GotPcRelNoRelax => {
+                (Some(&x86_64::R_X86_64_GOTPCREL), Some(&x86_64::R_X86_64_GOTPCREL64))
+            }
+            Self::GotPc => (Some(&x86_64::R_X86_64_GOTPC32), Some(&x86_64::R_X86_64_GOTPC64)),
+            Self::TlsGd => (Some(&x86_64::R_X86_64_TLSGD), None),
+            Self::TlsLd => (Some(&x86_64::R_X86_64_TLSLD), None),
+            Self::TlsDesc => (Some(&x86_64::R_X86_64_GOTPC32_TLSDESC), None),
+            Self::GotTpOff => (Some(&x86_64::R_X86_64_GOTTPOFF), None),
+            Self::TpOff => (Some(&x86_64::R_X86_64_TPOFF32), Some(&x86_64::R_X86_64_TPOFF64)),
+            Self::DtpOff => (Some(&x86_64::R_X86_64_DTPOFF32), Some(&x86_64::R_X86_64_DTPOFF64)),
+            Self::Size => (Some(&x86_64::R_X86_64_SIZE32), Some(&x86_64::R_X86_64_SIZE64)),
             _ => (None, None),
         }
     }
@@ -165,7 +178,7 @@ impl Modifier {
 
 /// The mark on a call through a TLS descriptor.
 pub fn descriptor_call(target: Target) -> &'static Kind {
-    if target.is_64_bit() { &R_X86_64_TLSDESC_CALL } else { &R_386_TLS_DESC_CALL }
+    if target.is_64_bit() { &x86_64::R_X86_64_TLSDESC_CALL } else { &i386::R_386_TLS_DESC_CALL }
 }
 
 impl Use {
@@ -178,13 +191,15 @@ impl Use {
     pub fn plain_kind(self, target: Target, size: Size) -> Option<&'static Kind> {
         let is_signed = matches!(self, Self::ExtendedTo(Size::QWORD) | Self::Displacement { is_signed: true, .. });
         Some(match (target.is_64_bit(), size, self) {
-            (true, Size::DWORD, _) if self.is_relative() => &R_X86_64_PC32,
-            (true, Size::WORD, _) if self.is_relative() => &R_X86_64_PC16,
-            (true, Size::BYTE, _) if self.is_relative() => &R_X86_64_PC8,
-            (false, Size::DWORD, _) if self.is_relative() => &R_386_PC32,
-            (false, Size::WORD, _) if self.is_relative() => &R_386_PC16,
-            (false, Size::BYTE, _) if self.is_relative() => &R_386_PC8,
-            (true, Size::DWORD, _) if is_signed => &R_X86_64_32S,
+            (true, Size::DWORD, _) if self.is_relative() => &x86_64::R_X86_64_PC32,
+            (true, Size::WORD, _) if self.is_relative() => &x86_64::R_X86_64_PC16,
+            (true, Size::BYTE, _) if self.is_relative() => &x86_64::R_X86_64_PC8,
+            (false, Size::DWORD, _) if self.is_relative() => &i386::R_386_PC32,
+            (false, Size::WORD, _) if self.is_relative() => &i386::R_386_PC16,
+            (false, Size::BYTE, _) if self.is_relative() => &i386::R_386_PC8,
+            (true, Size::DWORD, _) if is_signed => &x86_64::R_X86_64_32S,
+            (true, Size::BYTE, Self::ExtendedTo(_)) => &SIGNED_BYTE_X86_64,
+            (false, Size::BYTE, Self::ExtendedTo(_)) => &SIGNED_BYTE_I386,
             (_, Size::BYTE, Self::Displacement { unit, .. }) => SCALED_BYTES.get(unit.trailing_zeros() as usize)?,
             _ => Kind::data(target, size.0.into())?,
         })
@@ -194,9 +209,9 @@ impl Use {
     pub fn rewritable_kind(self, modifier: Modifier, target: Target) -> Option<&'static Kind> {
         let Self::Displacement { is_rewritable: true, is_relative, has_rex, .. } = self else { return None };
         match (modifier, target.is_64_bit()) {
-            (Modifier::Got, false) => Some(&R_386_GOT32X),
+            (Modifier::Got, false) => Some(&i386::R_386_GOT32X),
             (Modifier::GotPcRel, true) if is_relative => {
-                Some(if has_rex { &R_X86_64_REX_GOTPCRELX } else { &R_X86_64_GOTPCRELX })
+                Some(if has_rex { &x86_64::R_X86_64_REX_GOTPCRELX } else { &x86_64::R_X86_64_GOTPCRELX })
             }
             _ => None,
         }

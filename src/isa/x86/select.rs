@@ -69,7 +69,7 @@ impl<'a> Query<'a> {
             };
         }
         let traits = settings.traits()
-            | if instruction.is_far { Traits::FAR } else { Traits::NEAR.when(settings.dialect != Dialect::Iced) }
+            | if instruction.is_far { Traits::FAR } else { Traits::NEAR }
             | if instruction.mask.is_some() { Traits::MASKED } else { Traits::UNMASKED }
             | Traits::ZEROING.when(instruction.zeroing)
             | Traits::EVEX.when(highest >= 16)
@@ -261,7 +261,6 @@ impl<'a> Query<'a> {
     /// Whether the accumulator's own short forms of `mov` are the ones to use for this address.
     fn suits_offset(&self, address: &Value) -> bool {
         match (self.default_address_size(), address.width) {
-            _ if self.settings.dialect == Dialect::Iced => true,
             // These forms cannot end an elided lock.
             _ if self.instruction.prefixes.repeat.is_some() => false,
             (Size::QWORD, Some(width)) => width == Size::QWORD,

@@ -1,7 +1,5 @@
 //! The form index that the build script generates, and looking names up in it.
 
-use iced_x86::Code;
-
 use super::form::{Encoding, Mnemonic, Row, Signature, Size, Slot};
 
 mod generated {
@@ -31,14 +29,6 @@ impl Mnemonic {
             }
         }
         None
-    }
-
-    /// Just the form that iced-x86 calls `code`, for [`super::Dialect::Iced`].
-    #[inline]
-    #[cfg_attr(not(test), expect(dead_code, reason = "only tests name a form so far"))]
-    pub fn exactly(code: Code) -> Option<Self> {
-        let first_row = generated::ROW_OF_CODE[code as usize];
-        (first_row != u16::MAX).then_some(Self { first_row, rows: 1, predicate: None })
     }
 
     /// Every name, in order.

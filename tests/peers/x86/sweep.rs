@@ -2,12 +2,12 @@
 
 use std::collections::BTreeSet;
 
-use iced_x86::{Formatter, GasFormatter, Instruction, MemorySizeOptions, NasmFormatter, OpKind};
+use iced_x86::{Decoder, Formatter, GasFormatter, Instruction, MemorySizeOptions, NasmFormatter, OpKind};
 use rstest::rstest;
 use testkit::lines::assemble_each;
 use testkit::x86_forms::examples;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 enum Syntax {
     Att,
     Intel,
@@ -57,19 +57,31 @@ fn every_form_that_gnu_as_knows_has_its_bytes(
     let [ours, theirs] =
         ["backpatch as", "x86_64-linux-gnu-as"].map(|tool| assemble_each(&format!("{tool} {flag}"), &preamble, &lines));
     let mut faults = Vec::new();
-    let mut agreed = BTreeSet::new();
+    let (mut agreed, mut decoded) = (BTreeSet::new(), BTreeSet::new());
     for (at, line) in lines.iter().enumerate() {
         match (&ours[at], &theirs[at]) {
-            (Ok(ours), Ok(theirs)) if ours == theirs => drop(agreed.insert(examples[at].code())),
+            (Ok(ours), Ok(theirs)) if ours == theirs => agreed.extend([examples[at].code()]),
             // GNU as 2.40 adds a `66` prefix that these do not take.
             _ if bitness == 16 && line.starts_with("encodekey") => {}
             (ours, Ok(theirs)) => faults.push(format!("{line}: ours {ours:02x?}, theirs {theirs:02x?}")),
+            // Where GNU as lacks the form or the spelling, iced-x86 must read our bytes back.
+            (Ok(ours), Err(_)) if decodes_as(&ours.bytes, &examples[at], bitness) => {
+                decoded.extend([examples[at].code()])
+            }
             (_, Err(_)) => {}
         }
     }
     assert!(faults.is_empty(), "{} lines differ:\n{}", faults.len(), faults.join("\n"));
     let forms: BTreeSet<_> = examples.iter().map(Instruction::code).collect();
     let known = theirs.iter().flatten().count();
-    eprintln!("{bitness} bits: {known} of {} lines, {} of {} forms", lines.len(), agreed.len(), forms.len());
-    assert!(agreed.len() * 10 >= forms.len() * 9, "GNU as took too few lines for this to show much");
+    let unmet: Vec<_> = forms.iter().filter(|code| !agreed.contains(code) && !decoded.contains(code)).collect();
+    let (agreed, forms) = (agreed.len(), forms.len());
+    eprintln!("{bitness} bits, {syntax:?}: {known} lines and {agreed} of {forms} forms agree; not reached: {unmet:?}");
+    assert!(agreed * 10 >= forms * 9, "GNU as took too few lines for this to show much");
+    assert!(unmet.len() * 40 < forms, "too many forms cannot be written");
+}
+
+fn decodes_as(bytes: &[u8], example: &Instruction, bitness: u32) -> bool {
+    let decoded = Decoder::new(bitness, bytes, example.op_code().decoder_option()).decode();
+    decoded.len() == bytes.len() && decoded.code() == example.code()
 }

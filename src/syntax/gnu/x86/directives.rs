@@ -1,9 +1,9 @@
 //! The directives that only x86 has, and data with `@` operators.
 
 use super::{NAME, Reader, X86, flags};
-use crate::asm::{Error, Fixup, Result};
+use crate::asm::{Defer, Error, Fixup, Result};
 use crate::expr::Expr;
-use crate::isa::x86::{Dialect, Mode, Nops, Size};
+use crate::isa::x86::{Dialect, Mode, Modifier, Nops, Size};
 use crate::syntax::cursor::{Cursor, Word};
 
 pub const NAMES: &[&str] = &[
@@ -45,7 +45,7 @@ impl X86 {
                 let is_extension = matches!(processor, [b'.', ..] | b"push" | b"pop");
                 if !is_extension {
                     let by_default = self.is_64_bit && processor == b"default";
-                    self.nops = self.nops.and(Some(if by_default { Nops::Long } else { flags::nops_for(processor) }));
+                    self.nops = if by_default { Nops::Long } else { flags::nops_for(processor) };
                 }
                 cursor.take_rest();
             }
@@ -94,7 +94,8 @@ impl X86 {
             return Ok(());
         };
         let kind = modifier.kind(reader.asm.target, Size(size as u8)).map_err(|why| Error::new(span, why))?;
-        reader.asm.fixup(reader.asm.here(), Fixup::new(kind, value.expr, span));
+        let defer = if modifier == Modifier::GotOff { Defer::Always } else { Defer::Global };
+        reader.asm.fixup(reader.asm.here(), Fixup { kind, value: value.expr, defer, span });
         reader.asm.number(0, size);
         Ok(())
     }

@@ -36,11 +36,9 @@ impl X86 {
             ("-msyntax", "att") => settings.dialect = Dialect::Att,
             ("-msyntax", "intel") => settings.dialect = Dialect::Intel,
             ("-mnaked-reg", "") => self.has_bare_registers = true,
-            ("-march" | "-mtune", name) if !name.is_empty() => {
-                self.nops = self.nops.and(Some(nops_for(name.as_bytes())))
-            }
+            ("-march" | "-mtune", name) if !name.is_empty() => self.nops = nops_for(name.as_bytes()),
             ("-mindex-reg", "") => self.has_bare_no_index = true,
-            ("-n", "") => self.nops = None,
+            ("-n", "") => self.keeps_plain_nops = true,
             ("--divide", "") => self.slash_comments = false,
             // These ask for what happens anyway, or change only GNU as's warnings.
             ("-mamd64" | "-O0" | "-q", "")

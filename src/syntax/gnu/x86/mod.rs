@@ -29,8 +29,10 @@ struct X86 {
     has_bare_no_index: bool,
     /// Names that `=` or `.set` gave to registers.
     aliases: HashMap<Vec<u8>, Register>,
-    /// What pads 32-bit code, or `None` for plain `nop`s in every mode.
-    nops: Option<Nops>,
+    /// What pads 32-bit code.
+    nops: Nops,
+    /// Whether a fill of `0x90` means just that byte, and not any instructions that do nothing.
+    keeps_plain_nops: bool,
     slash_comments: bool,
     /// Whether an operator has implied `_GLOBAL_OFFSET_TABLE_`.
     uses_got: bool,
@@ -49,7 +51,8 @@ pub(super) fn machine(assembly: &mut Assembly, flags: &[String]) -> Result<Box<d
         has_bare_registers: false,
         has_bare_no_index: false,
         aliases: HashMap::default(),
-        nops: Some(if is_64_bit { Nops::Long } else { Nops::Lea32 }),
+        nops: if is_64_bit { Nops::Long } else { Nops::Lea32 },
+        keeps_plain_nops: false,
         slash_comments: true,
         uses_got: false,
     };
@@ -66,7 +69,7 @@ impl X86 {
     fn nops(&self) -> Nops {
         match self.mode() {
             Mode::Bits16 => Nops::Lea16,
-            Mode::Bits32 => self.nops.unwrap_or(Nops::Lea32),
+            Mode::Bits32 => self.nops,
             Mode::Bits64 => Nops::Long,
         }
     }
@@ -147,8 +150,7 @@ impl Machine for X86 {
 
     fn code_padding(&self, fill: Option<u32>) -> Option<Padding> {
         const NOP: u32 = 0x90;
-        let padding = self.nops.map_or(Padding::Value { value: NOP, size: 1 }, |_| self.nops().padding());
-        matches!(fill, None | Some(NOP)).then_some(padding)
+        fill.is_none_or(|fill| fill == NOP && !self.keeps_plain_nops).then(|| self.nops().padding())
     }
 
     fn dwarf_register(&self, cursor: &mut Cursor<'_>) -> Result<Option<u32>> {

@@ -70,7 +70,9 @@ impl X86 {
             let (got, _) = reader.asm.symbols.intern(GOT_SYMBOL, suffix);
             reader.asm.symbols[got].binding.get_or_insert(elf::STB_GLOBAL);
         }
-        let expr = if expr.as_constant().is_some() { by_name(reader, expr, span, suffix)? } else { expr };
+        if expr.as_constant().is_some() {
+            return Err(Error::new(suffix, "this operator needs a symbol, and not a number"));
+        }
         if let Some(symbol) = expr.base_symbol().filter(|_| modifier.is_thread_local()) {
             reader.asm.symbols[symbol].kind = elf::STT_TLS;
         }
@@ -147,17 +149,6 @@ impl X86 {
         }
         Ok(())
     }
-}
-
-/// `number` in terms of the absolute symbol before the operator at `suffix`, which has to be named.
-#[cold]
-fn by_name(reader: &Reader, number: Expr, whole: Span, suffix: Span) -> Result<Expr> {
-    let before = reader.asm.sources.bytes(Span { start: whole.start, end: suffix.start });
-    let name = before.rsplit(|&byte| !NAME.has(byte)).find(|name| !name.is_empty());
-    let symbol = name.and_then(|name| reader.asm.symbols.find(name)).map(Expr::symbol);
-    let with_value =
-        symbol.and_then(|symbol| Some(symbol.plus(number.addend.wrapping_sub(reader.asm.known_number(symbol)?))));
-    with_value.ok_or_else(|| Error::new(suffix, "this operator needs a symbol"))
 }
 
 /// Reads the `(3)` that may follow `st`.
