@@ -12,3 +12,7 @@ pub const EXPANSION_DEPTH: usize = 200;
 pub const OUTPUT_BYTES: u64 = 1 << 31;
 /// Errors reported before a tool gives up on its input.
 pub const ERRORS: usize = 1000;
+/// One line of NASM syntax after expansion, in bytes.
+pub const EXPANDED_LINE: usize = 4 << 20;
+/// Readings of a NASM source whose conditionals depend on its own layout.
+pub const READINGS: usize = 200;

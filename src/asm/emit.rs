@@ -159,6 +159,7 @@ impl Assembly {
     pub(super) fn pad(&self, gap: &mut [u8], padding: Padding) {
         match padding {
             Padding::Code(write_nops) => write_nops(gap),
+            Padding::Jumping { write, longest } => write(gap, longest),
             Padding::Value { value, size: 1 } => gap.fill(value as u8),
             Padding::Value { value, size } => {
                 // Counted from the end, which is aligned, so that each value is too.

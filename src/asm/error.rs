@@ -31,6 +31,10 @@ impl Error {
         Self(Box::new(Details { span, diagnostic, related: Vec::new() }))
     }
 
+    pub fn span(&self) -> Span {
+        self.0.span
+    }
+
     pub fn help(mut self, advice: impl Into<String>) -> Self {
         self.0.diagnostic.help.push(advice.into());
         self

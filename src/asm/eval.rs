@@ -192,6 +192,14 @@ impl Assembly {
 
     /// `left - right`: a number if both are labels with nothing of unsettled size between them.
     pub fn difference(&mut self, left: Expr, right: Expr) -> Expr {
+        // No value holds the sum of two addresses, so `a + b - c` must subtract first.
+        if let Base::Node(node) = left.base
+            && let Node { operator: Operator::Add, left: first, right: second } = self.nodes.get(node)
+            && [first, second, right].iter().all(|term| term.base_symbol().is_some())
+        {
+            let rest = self.difference(second, right);
+            return self.nodes.push(Operator::Add, first, rest).plus(left.addend);
+        }
         let place = |expr: Expr| match self.symbols[expr.base_symbol()?].definition {
             Definition::Label(place) => Some(place),
             _ => None,

@@ -19,6 +19,7 @@ mod revise;
 mod section;
 mod stream;
 mod symbol;
+mod trial;
 
 pub mod dwarf;
 
@@ -31,7 +32,7 @@ pub use error::{Error, Result};
 pub use formats::{Format, Image};
 pub use object::{Object, ObjectSection, StatementBytes};
 pub use relax::{Change, ChangeKind, Encoding, Pass, Relaxation, Strategy, Trace};
-pub use section::{BlockId, Defer, Fixup, Padding, Place, Section, SectionId};
+pub use section::{BlockId, Defer, Fixup, Padding, Place, RunsAt, Section, SectionId};
 pub use symbol::{Definition, Symbol, Symbols};
 
 use crate::expr::{Arena, Expr};
@@ -77,6 +78,7 @@ pub struct Assembly {
     forms: choice::FormTable,
     layout: relax::Layout,
     stream: Option<Box<stream::Stream>>,
+    trials: trial::Trials,
     diagnostics: Vec<(Span, Diagnostic)>,
     errors: usize,
 }
@@ -103,6 +105,7 @@ impl Assembly {
             forms: choice::FormTable::default(),
             layout: relax::Layout::default(),
             stream: None,
+            trials: trial::Trials::default(),
             diagnostics: Vec::new(),
             errors: 0,
         };

@@ -190,7 +190,7 @@ impl Assembly {
                 addend: it.addend,
             });
             ObjectSection {
-                address: self.section_address(contents.section),
+                address: self.load_address(contents.section),
                 size: self.section_size(contents.section),
                 bytes: contents.bytes,
                 relocations: relocations.collect(),

@@ -172,7 +172,7 @@ impl Assembly {
             }
             _ => true,
         };
-        symbol.is_exported()
+        symbol.is_exported() && fixup.defer != Defer::Never
             || symbol.kind == elf::STT_GNU_IFUNC
             || section.has(elf::SHF_TLS)
             || merged_needs_it

@@ -42,10 +42,20 @@ pub struct Section {
     pub linked_to: Option<SymbolId>,
     /// Its address in flat output, if the source chose one.
     pub address: Option<u64>,
+    /// In flat output, the address that its labels count from, if that is not where it is stored.
+    pub runs_at: Option<RunsAt>,
+    /// What that address is a multiple of, if not `alignment`.
+    pub run_alignment: Option<u64>,
     /// Where the source first names it.
     pub span: Span,
     /// Its blocks by subsection number, ascending.
     pub(crate) blocks: Vec<(u32, BlockId)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RunsAt {
+    Address(u64),
+    After(SectionId),
 }
 
 #[derive(Debug)]
@@ -90,12 +100,15 @@ pub enum Padding {
     Value { value: u32, size: u8 },
     /// No-operation instructions, which this writes over the whole gap.
     Code(fn(&mut [u8])),
+    /// The same, with a jump over a gap of more than `longest` bytes.
+    Jumping { write: fn(&mut [u8], u32), longest: u32 },
 }
 
 /// Which symbols a PC-relative field leaves to the linker even when they are in its own section,
 /// because another definition may take their place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Defer {
+    /// As in NASM: even a relocation names the section, and not the symbol.
     Never,
     Weak,
     /// Weak ones, and global ones of default visibility.
@@ -188,6 +201,8 @@ impl Section {
             group: None,
             linked_to: None,
             address: None,
+            runs_at: None,
+            run_alignment: None,
             span: Span::NONE,
             blocks: Vec::new(),
         }
@@ -239,22 +254,26 @@ impl Assembly {
 
     /// A section's block of this number, which is added if it is new. Lower numbers come first.
     pub fn block_of(&mut self, section: SectionId, number: u32) -> BlockId {
-        let blocks = &mut self.sections[section.index()].blocks;
-        let at = blocks.binary_search_by_key(&number, |entry| entry.0).unwrap_or_else(|at| {
-            let block = BlockId(self.blocks.len() as u32);
-            let start = Place { block, fragment: 0, offset: 0 };
-            self.blocks.push(Block {
-                section,
-                start,
-                written: 0,
-                bytes: Vec::new(),
-                fragments: Vec::new(),
-                fixups: Vec::new(),
-            });
-            blocks.insert(at, (number, block));
+        let at = self.section(section).blocks.binary_search_by_key(&number, |entry| entry.0).unwrap_or_else(|at| {
+            let block = self.add_block(section);
+            self.section_mut(section).blocks.insert(at, (number, block));
             at
         });
-        blocks[at].1
+        self.section(section).blocks[at].1
+    }
+
+    pub(super) fn add_block(&mut self, section: SectionId) -> BlockId {
+        let block = BlockId(self.blocks.len() as u32);
+        let start = Place { block, fragment: 0, offset: 0 };
+        self.blocks.push(Block {
+            section,
+            start,
+            written: 0,
+            bytes: Vec::new(),
+            fragments: Vec::new(),
+            fixups: Vec::new(),
+        });
+        block
     }
 
     /// Makes room for about `bytes` more in a section's first block.

@@ -50,6 +50,11 @@ impl Assembly {
         self.stream = Some(Box::new(Stream { file, address: None, windows: Vec::new() }));
     }
 
+    /// Whether any bytes have left.
+    pub fn has_streamed(&self) -> bool {
+        self.stream.as_ref().is_some_and(|stream| stream.address.is_some())
+    }
+
     /// Whether what is appended now can leave before the layout.
     pub(super) fn is_streaming(&self) -> bool {
         self.stream.is_some() && self.current == BlockId::FIRST && self.block().fragments.is_empty()

@@ -129,6 +129,12 @@ impl Symbols {
     }
 
     #[inline]
+    /// Changes the name that the symbol table will have. No name finds the symbol afterwards.
+    pub fn rename(&mut self, symbol: SymbolId, name: &[u8]) {
+        (self[symbol].name_start, self[symbol].name_length) = (self.names.len() as u32, name.len() as u32);
+        self.names.extend_from_slice(name);
+    }
+
     pub fn name(&self, symbol: SymbolId) -> &[u8] {
         self[symbol].name(&self.names)
     }

@@ -50,6 +50,7 @@ impl Input {
     }
 
     /// Counts `bytes` of text as read.
+    #[inline]
     pub fn spend(&mut self, bytes: u64, span: Span) -> Result<()> {
         self.afford(bytes, span)?;
         self.spent += bytes;
@@ -57,6 +58,7 @@ impl Input {
     }
 
     /// Refuses now what would be over the limit later.
+    #[inline]
     pub fn afford(&mut self, bytes: u64, span: Span) -> Result<()> {
         if self.spent.saturating_add(bytes) > limits::EXPANDED_BYTES {
             self.is_exhausted = true;
@@ -115,7 +117,7 @@ impl Input {
     }
 
     /// Looks in the working folder, then the include folders, then beside the file that asks.
-    fn find(&self, assembly: &Assembly, name: &[u8], span: Span) -> Result<PathBuf> {
+    pub fn find(&self, assembly: &Assembly, name: &[u8], span: Span) -> Result<PathBuf> {
         let name = Path::new(OsStr::from_bytes(name));
         let beside = assembly.sources.file_and_line(span).and_then(|(file, _)| Path::new(file).parent());
         let folders = [Path::new("")].into_iter().chain(self.folders.iter().map(PathBuf::as_path)).chain(beside);

@@ -4,10 +4,12 @@ mod cursor;
 mod float;
 mod gnu;
 mod input;
+mod nasm;
 mod precedence;
 mod teaching;
 
 use std::fs::File;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
@@ -16,6 +18,7 @@ use backpatch_base::source::{SourceMap, Span};
 use backpatch_base::text::Bytes;
 use backpatch_base::{Arch, Target};
 
+use crate::asm::dwarf::LineTable;
 use crate::asm::{Assembly, Error};
 pub use crate::asm::{
     Change, ChangeKind, Encoding, Format, Image, Object, Pass, Placement, Relaxation, Shortening, StatementBytes,
@@ -27,6 +30,8 @@ pub use crate::asm::{
 pub enum Syntax {
     /// That of GNU as.
     Gnu,
+    /// That of NASM, for x86.
+    Nasm,
     /// That of the MARS simulator, for MIPS.
     Mars,
     /// That of the SPIM simulator, for MIPS.
@@ -48,6 +53,8 @@ pub struct Options {
     pub include_folders: Vec<PathBuf>,
     /// Names to define before the source, each with the text of its value.
     pub defines: Vec<(String, String)>,
+    /// In NASM syntax, lines to read before the source, such as `%include "config.inc"`.
+    pub preamble: Vec<String>,
     /// Describe the assembly source's own lines in DWARF, unless it describes another file's.
     pub debug_lines: bool,
     /// The version of the line table, from 2 to 5.
@@ -93,13 +100,15 @@ pub struct Assembled {
 }
 
 impl Syntax {
-    const NAMES: &[(&str, Self)] = &[("gnu", Self::Gnu), ("mars", Self::Mars), ("spim", Self::Spim)];
+    const NAMES: &[(&str, Self)] =
+        &[("gnu", Self::Gnu), ("nasm", Self::Nasm), ("mars", Self::Mars), ("spim", Self::Spim)];
 
     /// The dialect that a file of this name is usually in.
     pub fn usual_for(path: &Path, target: Target) -> Self {
         let extension = path.extension().map(|extension| extension.to_ascii_lowercase()).unwrap_or_default();
         match (extension.to_str(), target.arch()) {
             (Some("asm"), Arch::Mips) => Self::Mars,
+            (Some("asm" | "nasm"), Arch::X86) => Self::Nasm,
             _ => Self::Gnu,
         }
     }
@@ -131,6 +140,7 @@ impl Options {
             relaxation: Relaxation::default(),
             include_folders: Vec::new(),
             defines: Vec::new(),
+            preamble: Vec::new(),
             debug_lines: false,
             dwarf_version: 3,
             working_folder: PathBuf::from("."),
@@ -147,6 +157,21 @@ impl Options {
     pub fn can_stream(&self) -> bool {
         let is_flat = self.placement != Placement::Relocatable;
         is_flat && self.relaxation.strategy == Some(Strategy::OnePass) && !self.listing && !self.trace
+    }
+
+    /// Appends the line table, with its paths as these settings want them.
+    fn write_lines(&self, table: &mut LineTable, assembly: &mut Assembly) {
+        // As with a compiler, the last prefix that matches wins.
+        let remap = |path: &mut Vec<u8>| {
+            let mut prefixes = self.debug_prefixes.iter().rev();
+            if let Some((old, new)) = prefixes.find(|(old, _)| path.starts_with(old.as_bytes())) {
+                path.splice(..old.len(), new.bytes());
+            }
+        };
+        let mut folder = self.working_folder.as_os_str().as_bytes().to_vec();
+        let files = table.files.iter_mut().flatten().flat_map(|file| [&mut file.folder, &mut file.name]);
+        files.chain([&mut folder]).for_each(remap);
+        table.write(assembly, &folder);
     }
 
     /// An empty assembly with these settings.
@@ -203,6 +228,7 @@ fn assemble_into(mut assembly: Assembly, sources: Vec<Source>, options: &Options
     }
     let mut assembly = match syntax {
         Syntax::Gnu => gnu::read(assembly, &texts, options),
+        Syntax::Nasm => nasm::read(assembly, &texts, options),
         Syntax::Mars => teaching::read(assembly, &texts, options, teaching::Dialect::Mars),
         Syntax::Spim => teaching::read(assembly, &texts, options, teaching::Dialect::Spim),
     };

@@ -214,8 +214,10 @@ impl<'a> Reader<'a> {
         let mut symbols: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for it in self.elf.syms.iter().skip(1).filter(|it| it.st_type() != sym::STT_SECTION) {
             let name = self.symbol_name(&it);
-            let is_temporary =
-                name.starts_with(".L") || name.contains(['\x01', '\x02']) || is_mips && name.starts_with('$');
+            let is_temporary = name.starts_with(".L")
+                || name.starts_with("..@")
+                || name.contains(['\x01', '\x02'])
+                || is_mips && name.starts_with('$');
             if !is_temporary || it.st_bind() != sym::STB_LOCAL {
                 let same_name = symbols.entry(name.to_owned()).or_default();
                 let (section, value, size) = (self.home(&it), it.st_value, it.st_size);

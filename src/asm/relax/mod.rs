@@ -5,6 +5,7 @@
 //! whole pass changes nothing, because every decision was then made on the final addresses.
 
 mod decide;
+mod flat;
 mod pass;
 mod positions;
 mod trace;
@@ -13,7 +14,6 @@ mod worklist;
 use std::str::FromStr;
 
 use foldhash::HashSet;
-use object::elf;
 
 use super::section::Shape;
 use super::{Assembly, Error, Place, Placement, SectionId, Shortening};
@@ -49,6 +49,8 @@ pub struct Relaxation {
 pub(super) struct Layout {
     /// One for each section.
     tracks: Vec<Track>,
+    /// The order of the sections in flat output, if it is not that of their numbers.
+    order: Option<Vec<SectionId>>,
     /// One for each of `Assembly::operands`.
     gauges: Vec<Gauge>,
     /// A hash of every fragment's size.
@@ -233,33 +235,6 @@ impl Assembly {
         let error = Error::new(span, format!("no layout is valid, because this depends on its own size: {sizes}"));
         let error = named.fold(error, |error, (span, sizes)| error.related(span, sizes));
         self.report(error);
-    }
-
-    /// Changes the placement, and keeps every size as it was settled.
-    pub fn place(&mut self, placement: Placement) {
-        self.placement = placement;
-        self.layout.tracks.iter_mut().for_each(|track| track.address = 0);
-        self.place_sections();
-    }
-
-    /// Gives each section of flat output its address. Those without contents go last.
-    pub(super) fn place_sections(&mut self) {
-        let Placement::Flat { origin } = self.placement else { return };
-        let mut next = origin;
-        for without_contents in [false, true] {
-            for id in self.section_ids() {
-                let (section, size) = (self.section(id), self.section_size(id));
-                if section.has(elf::SHF_ALLOC) && (section.kind == elf::SHT_NOBITS) == without_contents {
-                    let aligned =
-                        if id == SectionId::TEXT { None } else { next.checked_next_multiple_of(section.alignment) };
-                    let address = section.address.or(aligned).unwrap_or(next);
-                    self.layout.tracks[id.index()].address = address;
-                    if size > 0 {
-                        next = address.wrapping_add(size);
-                    }
-                }
-            }
-        }
     }
 
     #[inline]

@@ -14,6 +14,7 @@ use crate::asm::{Assembly, Measure, Need, SectionId};
 #[derive(Debug, Default)]
 pub(super) struct Track {
     pub address: u64,
+    pub load_address: u64,
     pub positions: Positions,
     pub sizes: Vec<u64>,
     pub forms: Vec<u8>,

@@ -7,6 +7,7 @@ use backpatch::syntax::{Format, Options, Placement, Shortening, Syntax};
 use backpatch::{Arch, Target};
 use backpatch_base::text;
 
+use super::nasm::{self, Translated};
 use crate::cli::status::Failure;
 
 /// What to do about warnings.
@@ -95,7 +96,9 @@ impl Invocation {
             origin: None,
             implied_target: None,
         };
-        let mut arguments = expand_response_files(arguments)?.into_iter();
+        let Translated { arguments, preamble, names_format } = nasm::translate(expand_response_files(arguments)?)?;
+        let mut arguments = arguments.into_iter();
+        invocation.options.preamble = preamble;
         while let Some(argument) = arguments.next() {
             match argument.to_str() {
                 Some("--") => invocation.inputs.push("-".into()),
@@ -104,6 +107,14 @@ impl Invocation {
             }
         }
         invocation.settle()?;
+        if let Some(input) = invocation.inputs.first().filter(|input| names_format && input.extension().is_some()) {
+            let extension = match invocation.format {
+                Format::Elf => "o",
+                Format::IntelHex => "ith",
+                _ => "",
+            };
+            invocation.output.get_or_insert_with(|| input.with_extension(extension));
+        }
         Ok(invocation)
     }
 
@@ -195,9 +206,17 @@ impl Invocation {
             options.target = Target::Mipsel;
         }
         let usual = || Syntax::usual_for(self.inputs.first().map_or(Path::new(""), PathBuf::as_path), options.target);
+        let syntax = options.syntax.unwrap_or_else(usual);
+        if syntax != Syntax::Nasm && !options.preamble.is_empty() {
+            return Err(Failure::new("flags such as `-D` are for NASM syntax; `--defsym` defines a symbol in any"));
+        }
         if self.format != Format::Elf {
+            // NASM's flat output starts as 16-bit code.
+            if syntax == Syntax::Nasm && !self.names_target {
+                options.target = Target::I8086;
+            }
             // The simulators' segments lie 250 MiB apart, and they too dump one at a time.
-            if options.syntax.unwrap_or_else(usual).is_teaching() && self.format != Format::IntelHex {
+            if syntax.is_teaching() && self.format != Format::IntelHex {
                 self.only_section.get_or_insert_with(|| ".text".to_owned());
             }
             options.placement = Placement::Flat { origin: self.origin.unwrap_or(0) };

@@ -2,6 +2,7 @@
 
 mod flags;
 mod listing;
+mod nasm;
 
 use std::ffi::OsString;
 use std::fs::File;

@@ -21,6 +21,17 @@ pub enum Mode {
     Bits64,
 }
 
+/// The oldest processor that the code must run on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Generation {
+    I8086,
+    I186,
+    I286,
+    I386,
+    I486,
+    Any,
+}
+
 /// Whose habits to follow, where several encodings would do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Dialect {
@@ -35,6 +46,7 @@ pub enum Dialect {
 pub struct Settings {
     pub mode: Mode,
     pub dialect: Dialect,
+    pub generation: Generation,
     /// Whether the stack has 32-bit slots although the code is 16-bit, as under `.code16gcc`.
     pub wide_stack: bool,
     /// Whether an immediate or a displacement that depends on labels may take a short form.
@@ -53,7 +65,7 @@ pub struct Encoder {
 }
 
 /// A mnemonic's first row, and all else that the forms of a plain jump depend on.
-type Jump = (u16, Mode, Option<Modifier>);
+type Jump = (u16, Mode, Generation, Option<Modifier>);
 
 impl Mode {
     pub fn of(target: Target) -> Self {
@@ -93,6 +105,7 @@ impl Settings {
         Self {
             mode,
             dialect,
+            generation: Generation::Any,
             wide_stack: false,
             shortens_values: is_nasm,
             marks_rewritable: !is_nasm,
@@ -130,6 +143,9 @@ impl Encoder {
         let query = Query::new(instruction, self.settings);
         query.check_registers(assembly)?;
         let row = query.best().map_err(|why| query.explain(why, assembly))?;
+        if self.settings.generation != Generation::Any {
+            query.check_generation(row)?;
+        }
         if instruction.prefixes.lock
             || instruction.mask.is_some()
             || instruction.zeroing
@@ -159,7 +175,8 @@ impl Encoder {
             && instruction.prefixes == Prefixes::default()
             && (instruction.mask, instruction.zeroing, instruction.rounding) == (None, false, None)
             && (instruction.preference, instruction.is_far) == (None, false);
-        is_plain.then_some(((instruction.mnemonic.first_row, self.settings.mode, modifier), expr))
+        is_plain
+            .then_some(((instruction.mnemonic.first_row, self.settings.mode, self.settings.generation, modifier), expr))
     }
 
     /// Replaces each value by its number if that is known already, and returns whether all are.
@@ -199,6 +216,27 @@ impl Query<'_> {
         }
         let missing = self.instruction.registers().find(|register| !register.exists_in(self.settings.mode));
         missing.map_or(Ok(()), |register| Err(self.missing_register(register, assembly)))
+    }
+
+    #[cold]
+    fn check_generation(&self, row: &Row) -> Result<()> {
+        use iced_x86::CpuidFeature as Feature;
+        let needed = row.code.cpuid_features().iter().map(|feature| match feature {
+            // The emitter has another way to write these.
+            _ if row.code.is_jcc_near() && row.encoding().operand_size == Some(Size::WORD) => Generation::I8086,
+            Feature::INTEL8086 | Feature::INTEL8086_ONLY | Feature::FPU => Generation::I8086,
+            Feature::INTEL186 => Generation::I186,
+            Feature::INTEL286 | Feature::INTEL286_ONLY | Feature::FPU287 | Feature::FPU287XL_ONLY => Generation::I286,
+            Feature::INTEL386 | Feature::INTEL386_ONLY | Feature::INTEL386_A0_ONLY | Feature::FPU387 => {
+                Generation::I386
+            }
+            Feature::INTEL486 => Generation::I486,
+            _ => Generation::Any,
+        });
+        if needed.max() > Some(self.settings.generation) {
+            return Err(self.instruction.error("the processor that `cpu` names does not have this instruction"));
+        }
+        Ok(())
     }
 
     #[inline]
@@ -273,7 +311,7 @@ impl Query<'_> {
             {
                 &x86_64::R_X86_64_PLT32
             }
-            None => plain_kind()?,
+            None | Some(Modifier::Itself) => plain_kind()?,
             Some(Modifier::Plt) if is_jump && size == Size::BYTE => plain_kind()?,
             Some(modifier) => {
                 match usage.rewritable_kind(modifier, target).filter(|_| marks_rewritable && size == Size::DWORD) {
@@ -291,7 +329,7 @@ impl Query<'_> {
         }
         let addend = match modifier {
             _ if usage.is_relative() => i32::from(offset) - encoded.bytes().len() as i32,
-            Some(Modifier::GotPc) if dialect.is_gnu() => offset.into(),
+            Some(Modifier::GotPc) if dialect != Dialect::Iced => offset.into(),
             _ => 0,
         };
         let defer = match modifier {

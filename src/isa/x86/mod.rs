@@ -26,9 +26,10 @@ mod padding;
 mod register;
 mod relocation;
 mod select;
+mod smart_padding;
 mod table;
 
-pub use encoder::{Dialect, Encoder, Mode, Settings};
+pub use encoder::{Dialect, Encoder, Generation, Mode, Settings};
 pub use form::{Class, Mnemonic, Size};
 pub use instruction::{
     Broadcast, Direction, Instruction, Memory, Operand, Preference, Prefixes, Repeat, Rounding, Value,
@@ -36,3 +37,5 @@ pub use instruction::{
 pub use padding::Nops;
 pub use register::Register;
 pub use relocation::{Modifier, Use};
+pub use select::narrowed;
+pub use smart_padding::SmartNops;

@@ -31,6 +31,8 @@ pub enum Modifier {
     NtpOff,
     DtpOff,
     Size,
+    /// NASM's `..sym`: the address after all, but with a relocation that names the symbol.
+    Itself,
 }
 
 /// What the processor does with a field.

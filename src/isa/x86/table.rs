@@ -46,6 +46,13 @@ impl Mnemonic {
         self.rows().iter().any(|row| row.signature().size == Some(size))
     }
 
+    /// The size of the longest immediate that it has for operands of this size.
+    pub fn widest_immediate(self, size: Size, is_to_register: bool) -> Option<Size> {
+        let rows = self.rows().iter().map(Row::signature).filter(|it| it.size.is_none_or(|own| own == size));
+        let widths = rows.flat_map(|signature| signature.slots).filter_map(Slot::width);
+        widths.filter(|&width| is_to_register || width != Size::QWORD).max()
+    }
+
     /// Whether a bare address after it is a target to go to.
     pub fn is_branch(self) -> bool {
         self.rows().iter().any(|row| matches!(row.signature().slots[0], Slot::Relative(_)))

@@ -1,7 +1,5 @@
 //! `.file` and `.loc`, and the lines of the assembly source itself under `-g`.
 
-use std::os::unix::ffi::OsStrExt;
-
 use backpatch_base::source::Span;
 use object::elf;
 
@@ -34,17 +32,7 @@ impl Lines {
     }
 
     pub fn write(&mut self, assembly: &mut Assembly, options: &Options) {
-        // As with a compiler, the last prefix that matches wins.
-        let remap = |path: &mut Vec<u8>| {
-            let mut prefixes = options.debug_prefixes.iter().rev();
-            if let Some((old, new)) = prefixes.find(|(old, _)| path.starts_with(old.as_bytes())) {
-                path.splice(..old.len(), new.bytes());
-            }
-        };
-        let mut folder = options.working_folder.as_os_str().as_bytes().to_vec();
-        let files = self.table.files.iter_mut().flatten().flat_map(|file| [&mut file.folder, &mut file.name]);
-        files.chain([&mut folder]).for_each(remap);
-        self.table.write(assembly, &folder);
+        options.write_lines(&mut self.table, assembly);
     }
 }
 
