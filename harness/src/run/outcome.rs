@@ -13,7 +13,7 @@ pub struct Outcome {
     /// Why it ended.
     pub stop: Stop,
     /// The instruction that exited or faulted, or that a limit kept from running. After a jump to
-    /// a bad address, that address. It is unknown if the emulator crashed, and for some MIPS faults
+    /// a bad address, that address. It is unknown if the emulator crashed, and for some faults
     /// after more than 256 MiB of input.
     pub pc: Option<u64>,
     /// Standard output, unless a [`Console`](super::Console) took it.

@@ -2,8 +2,6 @@
 
 use std::io;
 
-use backpatch_base::Arch;
-
 use super::channel::{Channel, Report};
 use super::cpu::{Core, Cpu, Event};
 use super::host::Host;
@@ -59,14 +57,13 @@ pub fn load(
 }
 
 pub fn run(image: &Image, options: &Options, channel: &mut Channel) -> io::Result<()> {
-    let result =
-        Host::new(channel, options, image.target.arch() == Arch::Mips).map_err(LoadError).and_then(|mut host| {
-            let (outcome, lost_since) = attempt(image, options, &mut host, u64::MAX)?;
-            match lost_since {
-                Some(step) if host.rewind() => Ok(attempt(image, options, &mut host, step)?.0),
-                _ => Ok(outcome),
-            }
-        });
+    let result = Host::new(channel, options).map_err(LoadError).and_then(|mut host| {
+        let (outcome, lost_since) = attempt(image, options, &mut host, u64::MAX)?;
+        match lost_since {
+            Some(step) if host.rewind() => Ok(attempt(image, options, &mut host, step)?.0),
+            _ => Ok(outcome),
+        }
+    });
     channel.queue(&Report::Done(Box::new(result.map_err(|error| error.0))))?;
     channel.flush()
 }

@@ -1,7 +1,10 @@
+use std::collections::BTreeMap;
+
 use backpatch_harness::Target;
+use backpatch_harness::decode::mips::Word;
 use backpatch_harness::image::Image;
 use backpatch_harness::run::Access::{Fetch, Read, Write};
-use backpatch_harness::run::{Machine, Options, Register, Stop};
+use backpatch_harness::run::{Machine, Options, Register, Stop, execute};
 use rstest::rstest;
 
 use crate::code::*;
@@ -17,10 +20,26 @@ fn straight_line_code_of_any_length_runs() {
 }
 
 #[test]
+fn no_kind_of_instruction_overruns_a_block() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let words = std::iter::repeat_with(|| Word(random.u32(..) & (random.u32(..) | 0xfc00_003f))).take(200_000);
+    let kinds: BTreeMap<_, _> =
+        words.filter(|word| !word.flow(0).is_branch()).filter_map(|word| Some((word.mnemonic()?, word.0))).collect();
+    assert!(kinds.len() > 150);
+    for (mnemonic, word) in kinds {
+        // The first run is as long as goes unguarded.
+        let words = [&[word; 256][..], &[beq(0, 0, 1), NOP], &[word; 700], &EXIT].concat();
+        let options = Options { max_steps: 2000, ..Options::default() };
+        let outcome = execute(&image(Target::Mips, bytes(Target::Mips, &words)), &options).unwrap();
+        assert_ne!(outcome.stop, Stop::EmulatorCrashed, "{mnemonic}");
+    }
+}
+
+#[test]
 fn hundreds_of_long_runs_are_all_guarded() {
     let stretch = [&[INCREMENT; 500][..], &[beq(0, 0, 1), NOP]].concat();
     let outcome = run(&[stretch.repeat(260), EXIT.to_vec()].concat());
-    assert_eq!(register(&outcome, "a0"), 130_000);
+    assert_eq!((register(&outcome, "a0"), outcome.steps), (130_000, 260 * 502 + 2));
 }
 
 #[test]

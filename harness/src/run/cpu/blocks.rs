@@ -80,7 +80,7 @@ impl Core<'_, '_> {
         if !known.aligned.iter().all(|bits| bits.is_aligned(|number| self.general(number))) {
             known = self.learn(block, false);
         }
-        if self.x86.newly_marked.is_empty() {
+        if self.x86.newly_marked.is_empty() && !self.memory.stale_code {
             self.charge(address, size, known.steps);
         } else {
             self.raise(Raised::Before(address, Reason::Recompile));
@@ -121,7 +121,11 @@ impl Core<'_, '_> {
                     .is_some(),
                 Some(_) => false,
             };
-            if !is_covered || self.special(&instruction).is_some() {
+            let is_special = self.special(&instruction).is_some();
+            if is_special {
+                self.stop_within_blocks();
+            }
+            if !is_covered || is_special {
                 self.x86.marks.insert(address, instruction);
                 if self.x86.hooked.insert(address, ()).is_none() {
                     self.mark(Some(address..address + 1));
@@ -140,8 +144,10 @@ impl Core<'_, '_> {
 
     pub(super) fn reach_x86_mark(&mut self, address: u64) {
         let Some(instruction) = self.x86.marks.get(&address) else { return };
-        if self.special(instruction).is_some() || self.misaligned(instruction).is_some() {
+        if self.special(instruction).is_some() {
             self.raise(Raised::Before(address, Reason::Intercepted));
+        } else if let Some(stop) = self.misaligned(instruction) {
+            self.raise(Raised::Overrun(stop));
         }
     }
 }

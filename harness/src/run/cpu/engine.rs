@@ -18,6 +18,13 @@ pub type Result<T = ()> = std::result::Result<T, uc_error>;
 /// An open engine. No method but [`Engine::start`] and [`Engine::forget_code_at`] calls a hook.
 pub struct Engine(*mut uc::uc_engine);
 
+/// When a hook is called.
+#[derive(Clone, Copy)]
+pub enum Hook {
+    Of(HookType),
+    Instruction(uc::X86Insn),
+}
+
 /// A copy of all of the processor's state.
 pub struct Context {
     saved: *mut uc::uc_context,
@@ -81,20 +88,23 @@ impl Engine {
             .into()
     }
 
-    /// Adds a hook over `addresses`, or over all. An instruction hook is for x86's `syscall`.
+    /// Adds a hook over `addresses`, or over all.
     ///
     /// # Safety
     /// `callback` must have the signature that `kind` calls for, and `data` must be what it expects
     /// for as long as the engine lives.
     pub unsafe fn hook(
         &self,
-        kind: HookType,
+        kind: Hook,
         addresses: Option<Range<u64>>,
         callback: *mut c_void,
         data: *mut c_void,
     ) -> Result {
         let (first, last) = addresses.map_or((1, 0), |addresses| (addresses.start, addresses.end - 1));
-        let instruction = uc::X86Insn::SYSCALL as c_int;
+        let (kind, instruction) = match kind {
+            Hook::Of(kind) => (kind, 0),
+            Hook::Instruction(instruction) => (HookType::INSN, instruction as c_int),
+        };
         // SAFETY: the caller's promise. Kinds that take no further argument ignore the last.
         unsafe { uc::uc_hook_add(self.0, &mut 0, kind.0 as c_int, callback, data, first, last, instruction) }.into()
     }
@@ -127,6 +137,28 @@ impl Engine {
     pub fn stop(&self) {
         // SAFETY: the engine is open.
         unsafe { uc::uc_emu_stop(self.0) };
+    }
+
+    /// Chooses whether code compiled from now on can stop within a block.
+    ///
+    /// Unicorn calls a function after every load and store to ask whether it should stop, which
+    /// halves its speed. It has a switch for that, `no_exit_request`, but no control for the switch.
+    /// So we find it in `struct uc_struct`, behind two fields whose values we know.
+    pub fn set_stops_within_blocks(&self, stops: bool) {
+        /// The structure ends with 64 jump buffers, so it is far larger than this.
+        const SEARCHED: usize = 4096;
+        const SWITCH: usize = 22;
+        // SAFETY: the engine is open, and so is a zero-initialised structure of more than `SEARCHED` bytes.
+        let (fields, context_size) = unsafe {
+            let context_size = (uc::uc_context_size(self.0) - Context::HEADER) as u32;
+            (std::slice::from_raw_parts_mut(self.0.cast::<u8>(), SEARCHED), context_size)
+        };
+        let known = [uc::ContextMode::CPU.0, context_size].map(u32::to_ne_bytes);
+        let found = memchr::memmem::find(fields, known.as_flattened());
+        // `init_done` follows the switch.
+        if let Some([switch, 1]) = found.and_then(|start| fields.get_mut(start + SWITCH..start + SWITCH + 2)) {
+            *switch = (!stops).into();
+        }
     }
 
     pub fn forget_code(&self) {
@@ -191,11 +223,15 @@ impl Drop for Engine {
 }
 
 impl Context {
+    /// The size of `struct uc_context`, which the state follows.
+    const HEADER: usize = 40;
+
     /// The state as words, for what no register gives access to.
     pub fn words(&mut self) -> &mut [u32] {
-        const HEADER: usize = 40;
         // SAFETY: the allocation is `size` bytes, aligned by malloc, and filled by the save past its header.
-        unsafe { std::slice::from_raw_parts_mut(self.saved.byte_add(HEADER).cast(), (self.size - HEADER) / 4) }
+        unsafe {
+            std::slice::from_raw_parts_mut(self.saved.byte_add(Self::HEADER).cast(), (self.size - Self::HEADER) / 4)
+        }
     }
 }
 

@@ -64,6 +64,12 @@ impl Core<'_, '_> {
         }
     }
 
+    /// The steps up to and with the instruction at `address`, which is in the last block.
+    pub(super) fn steps_through(&self, address: u64) -> u64 {
+        self.steps()
+            - self.instructions(self.history.back(0)).iter().filter(|later| later.address > address).count() as u64
+    }
+
     /// Notes that the last block got no further than the instruction at `address`.
     pub(super) fn settle_at(&mut self, address: u64) {
         self.pc = self.guest_address(address);

@@ -1,12 +1,13 @@
 //! The functions that Unicorn calls. None of them panics, since that would abort the worker.
 
-use std::ffi::{c_uint, c_void};
+use std::ffi::{c_int, c_uint, c_void};
 use std::ops::Range;
 
 use backpatch_base::Arch;
-use unicorn_engine::{HookType, MemType, Prot, TlbEntry, uc_engine};
+use unicorn_engine::{HookType, MemType, Prot, TlbEntry, X86Insn, uc_engine};
 
-use super::{Core, Raised, engine};
+use super::engine::{self, Hook};
+use super::{Core, Raised};
 use crate::Target;
 use crate::run::Access;
 use crate::run::memory::Code;
@@ -29,6 +30,14 @@ callback! { fn mips_instruction(core, address: u64, _size: u32) { core.enter_mip
 callback! { fn x86_instruction(core, address: u64, _size: u32) { core.enter_x86_instruction(address) } }
 callback! { fn exception(core, number: u32) { core.raise(Raised::Exception(number)) } }
 callback! { fn syscall(core) { core.raise(Raised::Syscall) } }
+
+callback! {
+    fn time_stamp(core) -> c_int {
+        const IS_DONE: c_int = 1;
+        core.read_time_stamp(core.steps_through(core.engine_pc()));
+        IS_DONE
+    }
+}
 
 callback! {
     fn marked_instruction(core, address: u64, _size: u32) {
@@ -75,11 +84,14 @@ impl Core<'_, '_> {
         // SAFETY: each callback has its kind's signature. The core owns the engine, and closes it before its memory goes.
         unsafe {
             self.engine.attach(self.memory.ram())?;
-            self.engine.hook(HookType::TLB_FILL, None, page_lookup as _, self.this)?;
-            self.engine.hook(HookType::BLOCK, None, block as _, self.this)?;
-            self.engine.hook(HookType::INTR, None, exception as _, self.this)?;
+            self.engine.hook(Hook::Of(HookType::TLB_FILL), None, page_lookup as _, self.this)?;
+            self.engine.hook(Hook::Of(HookType::BLOCK), None, block as _, self.this)?;
+            self.engine.hook(Hook::Of(HookType::INTR), None, exception as _, self.this)?;
+            if self.target.arch() == Arch::X86 {
+                self.engine.hook(Hook::Instruction(X86Insn::RDTSC), None, time_stamp as _, self.this)?;
+            }
             if self.target == Target::X86_64 {
-                self.engine.hook(HookType::INSN, None, syscall as _, self.this)?;
+                self.engine.hook(Hook::Instruction(X86Insn::SYSCALL), None, syscall as _, self.this)?;
             }
         }
         Ok(())
@@ -95,13 +107,13 @@ impl Core<'_, '_> {
     pub(super) fn hook_every_instruction(&mut self) {
         let callback = if self.target.arch() == Arch::Mips { mips_instruction } else { x86_instruction };
         // SAFETY: as in `install_hooks`.
-        let _ = unsafe { self.engine.hook(HookType::CODE, None, callback as _, self.this) };
+        let _ = unsafe { self.engine.hook(Hook::Of(HookType::CODE), None, callback as _, self.this) };
     }
 
     /// Hooks the instructions at `addresses`, or all, in the blocks that are compiled from now on.
     pub(super) fn mark(&mut self, addresses: Option<Range<u64>>) {
         // SAFETY: as in `install_hooks`.
-        let _ = unsafe { self.engine.hook(HookType::CODE, addresses, marked_instruction as _, self.this) };
+        let _ = unsafe { self.engine.hook(Hook::Of(HookType::CODE), addresses, marked_instruction as _, self.this) };
     }
 
     /// Unicorn's stores are ten times slower on a page that it may also run. So a page is

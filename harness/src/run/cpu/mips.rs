@@ -50,6 +50,7 @@ impl State {
         Self { cell_shift, code_may_change: false, flags: None, guarded: BTreeSet::new(), bad_target: None }
     }
 
+    #[inline]
     pub fn cell_bytes(&self) -> u32 {
         1 << self.cell_shift
     }
@@ -80,6 +81,7 @@ pub enum Branch {
 }
 
 impl Fields {
+    #[inline]
     pub fn of(word: u32) -> Self {
         Self {
             word,
@@ -91,6 +93,13 @@ impl Fields {
         }
     }
 
+    /// A test that seldom passes but for branches, and has no jumps of its own to mispredict.
+    #[inline]
+    fn may_branch(self) -> bool {
+        (0x00f2_00fe_u64 >> self.opcode & 1 != 0) | (self.word & 0xfc00_003e == 8)
+    }
+
+    #[inline]
     pub fn branch(self) -> Option<Branch> {
         match self.opcode {
             0 if matches!(self.function, 8 | 9) => Some(Branch::Register),
@@ -186,27 +195,32 @@ impl Core<'_, '_> {
     /// A hook makes the instructions bulky enough to end the block in time. The ends of a long run
     /// are left alone, so a loop next to one keeps its speed. Blocks never cross pages.
     ///
+    /// The hooks are bulky enough only if the engine can stop within blocks, which slows all code.
+    /// Most long runs are padding that never runs, so they first get tripwires that ask for the hooks.
+    ///
     /// It also aborts on `bc1t` or `bc1f` in a delay slot, so it must stop at the branch before.
     pub(super) fn guard_mips_page(&mut self, page: u64, stored: u64) {
         const MARGIN: u64 = 64 * 4;
+        const LONGEST_RUN: u64 = 256 * 4;
         /// Each hooked instruction searches the list of hooks.
         const MOST_HOOKS: usize = 200;
-        let bytes = self.memory.peek(stored, PAGE + 4);
-        let endian = self.memory.endian;
-        let mut words = bytes.chunks_exact(4).map(|word| Fields::of(endian.read(word) as u32)).peekable();
+        let (bytes, endian) = (self.memory.peek(stored, PAGE), self.memory.endian);
+        let words = bytes.as_chunks::<4>().0.iter().map(|word| Fields::of(endian.read(word) as u32));
+        let branches =
+            words.zip((0..).step_by(4)).filter(|(fields, _)| fields.may_branch() && fields.branch().is_some());
         let mut start = page;
-        for address in (page..page + PAGE).step_by(4) {
-            let is_branch = words.next().and_then(Fields::branch).is_some();
-            if is_branch && words.peek().is_some_and(|slot| (slot.opcode, slot.rs) == (0x11, 8)) {
-                self.add_exit(address);
+        for offset in branches.map(|(_, offset)| offset).chain([PAGE]) {
+            let end = page + offset.min(PAGE - 4);
+            if offset < PAGE && matches!(self.fields_at(stored + offset + 4), Fields { opcode: 0x11, rs: 8, .. }) {
+                self.add_exit(end);
             }
-            if is_branch || address + 4 == page + PAGE {
-                let is_long = address > start + 2 * MARGIN && self.mips.guarded.len() < MOST_HOOKS;
-                if is_long && self.mips.guarded.insert((start, address)) {
-                    self.mark((self.mips.guarded.len() < MOST_HOOKS).then_some(start + MARGIN..address - MARGIN));
-                }
-                start = address + 4;
+            let needs_hook = end > start + LONGEST_RUN && !self.precise && self.mips.guarded.len() < MOST_HOOKS;
+            if needs_hook && !self.stops_within_blocks {
+                (start..end).step_by(LONGEST_RUN as usize).skip(1).for_each(|tripwire| self.add_exit(tripwire));
+            } else if needs_hook && self.mips.guarded.insert((start, end)) {
+                self.mark((self.mips.guarded.len() < MOST_HOOKS).then_some(start + MARGIN..end - MARGIN));
             }
+            start = end + 4;
         }
     }
 
@@ -224,13 +238,21 @@ impl Core<'_, '_> {
     #[inline]
     pub(super) fn enter_mips_block(&mut self, address: u64, size: u32) {
         let (shift, mask) = (self.mips.cell_shift, self.mips.cell_bytes() - 1);
-        if address as u32 & mask != 0 {
+        if address as u32 & mask != 0 || self.mips.code_may_change | self.precise {
+            return self.enter_mips_block_with_care(address, size);
+        }
+        self.charge(address, size, (size + mask) >> shift);
+    }
+
+    #[cold]
+    fn enter_mips_block_with_care(&mut self, address: u64, size: u32) {
+        if !address.is_multiple_of(self.mips.cell_bytes().into()) {
             self.raise(Raised::Before(address, Reason::BadEntry));
         } else if self.mips.code_may_change && self.shadow_is_stale(Block { address, size }) {
             self.memory.stale_code = true;
             self.raise(Raised::Before(address, Reason::Recompile));
         } else if !self.precise {
-            self.charge(address, size, (size + mask) >> shift);
+            self.charge(address, size, size.div_ceil(self.mips.cell_bytes()));
         }
     }
 
@@ -305,7 +327,7 @@ impl Core<'_, '_> {
             Some(Raised::Before(..)) => return self.stand_in(),
             // At an exit, Unicorn also looks up the address before it.
             Some(Raised::Refused { access: Access::Fetch, page }) if page != page_of(self.engine_pc()) => {
-                self.reached_exit(last)
+                self.reached_exit(last)?
             }
             Some(Raised::Refused { access: Access::Fetch, .. }) => {
                 self.pc = self.mips.bad_target.unwrap_or_else(|| self.engine_pc() | u64::from(self.in_mips16()));
@@ -329,17 +351,28 @@ impl Core<'_, '_> {
                 return if self.shadow.is_some() { self.stand_in() } else { Some(Event::Syscall) };
             }
             Some(Raised::Exception(number)) => return Some(self.mips_exception(number, last)),
-            _ => self.reached_exit(last),
+            _ => self.reached_exit(last)?,
         };
         self.mips.bad_target = None;
         Some(Event::Stop(stop))
     }
 
-    /// The engine stopped of itself: at a branch that a guard marked, or at `wait`.
-    fn reached_exit(&mut self, last: Block) -> Stop {
-        let exit = [last.end(), self.engine_pc()].into_iter().find(|at| self.exits.contains(at));
-        self.pc = exit.map_or(last.end().saturating_sub(4), |branch| branch + 4);
-        if exit.is_some() { Stop::ReservedInstruction } else { Stop::Halted }
+    /// The engine stopped of itself: at a tripwire, at a branch that a guard marked, or at `wait`.
+    fn reached_exit(&mut self, last: Block) -> Option<Stop> {
+        // The engine's PC is that of the last block or instruction that it began.
+        let address = if last.contains(self.engine_pc()) { last.end() } else { self.engine_pc() };
+        if !self.exits.contains(&address) {
+            self.pc = last.end().saturating_sub(4);
+            return Some(Stop::Halted);
+        }
+        if self.fields_at(address).branch().is_some() {
+            self.pc = address + 4;
+            return Some(Stop::ReservedInstruction);
+        }
+        self.pc = address;
+        self.stop_within_blocks();
+        self.memory.stale_code = true;
+        None
     }
 
     fn bad_entry(&mut self, address: u64) -> Stop {

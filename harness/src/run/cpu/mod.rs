@@ -69,6 +69,8 @@ enum Raised {
     Exception(u32),
     Syscall,
     Device(Stop),
+    /// A fault, after which the engine went on to the end of the block.
+    Overrun(Stop),
 }
 
 #[derive(Debug)]
@@ -113,6 +115,7 @@ pub struct Core<'h, 'c> {
     max_steps: u64,
     precise_from: u64,
     precise: bool,
+    stops_within_blocks: bool,
     history: History,
     raised: Option<Raised>,
     exits: Vec<u64>,
@@ -162,6 +165,7 @@ impl<'h, 'c> Cpu<'h, 'c> {
             max_steps: options.max_steps,
             precise_from: if always_precise { 0 } else { precise_from },
             precise: false,
+            stops_within_blocks: false,
             history: History::default(),
             raised: None,
             exits: Vec::new(),
@@ -175,6 +179,7 @@ impl<'h, 'c> Cpu<'h, 'c> {
         let mut cpu = Self(NonNull::from(Box::leak(core)));
         cpu.this = cpu.0.as_ptr().cast();
         cpu.install_hooks().map_err(failed)?;
+        cpu.engine.set_stops_within_blocks(false);
         match target.arch() {
             Arch::Mips => cpu.reset_mips(image.startup.wide_float_registers),
             Arch::X86 => cpu.reset_x86(),
@@ -318,8 +323,8 @@ impl Core<'_, '_> {
         if !self.precise && steps >= self.precise_from {
             self.precise = true;
             self.hook_every_instruction();
-            self.x86.forget_code();
-            self.engine.forget_code();
+            self.stop_within_blocks();
+            self.memory.stale_code = true;
         }
         self.deadline = self.slice_end.min(self.max_steps).min(if self.precise { u64::MAX } else { self.precise_from });
         self.deadline = self.deadline.max(steps);
@@ -340,6 +345,12 @@ impl Core<'_, '_> {
             Arch::Mips => self.mips_entry(),
             Arch::X86 => Ok(self.pc),
         }
+    }
+
+    /// Lets hooks on instructions stop the engine at once, for the rest of the run.
+    fn stop_within_blocks(&mut self) {
+        self.engine.set_stops_within_blocks(true);
+        self.memory.stale_code |= !std::mem::replace(&mut self.stops_within_blocks, true);
     }
 
     /// Counts a block or an instruction, or stops before it.
@@ -413,7 +424,8 @@ impl Core<'_, '_> {
             }
             Some(Raised::Before(_, Reason::StepLimit)) => Event::Stop(Stop::StepLimit),
             Some(Raised::Device(stop)) => {
-                self.settle_at(self.engine_pc());
+                // The rest of the block has run too.
+                self.pc = self.guest_address(self.engine_pc());
                 Event::Stop(stop)
             }
             raised if self.target.arch() == Arch::Mips => self.explain_mips(raised)?,

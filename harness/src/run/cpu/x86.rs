@@ -77,7 +77,7 @@ impl Core<'_, '_> {
     pub(super) fn special(&self, instruction: &Instruction) -> Option<Special> {
         use CpuidFeature::{BMI1, BMI2};
         match instruction.mnemonic() {
-            Mnemonic::Rdtsc | Mnemonic::Rdtscp => Some(Special::Counter),
+            Mnemonic::Rdtscp => Some(Special::Counter),
             Mnemonic::Rdrand | Mnemonic::Rdseed => Some(Special::Random),
             Mnemonic::Sysenter => Some(Special::FastSyscall),
             Mnemonic::Syscall if self.target != Target::X86_64 => Some(Special::FastSyscall),
@@ -105,6 +105,12 @@ impl Core<'_, '_> {
                 self.raise(Raised::Before(address, Reason::Intercepted));
             }
         }
+    }
+
+    /// The time-stamp counter counts steps.
+    pub(super) fn read_time_stamp(&mut self, steps: u64) {
+        self.set_x86_register(Operand86::EAX, steps);
+        self.set_x86_register(Operand86::EDX, steps >> 32);
     }
 
     /// The fault that the instruction is about to deserve for its operand's address.
@@ -165,6 +171,9 @@ impl Core<'_, '_> {
         let (pc, last) = (self.engine_pc(), self.history.back(0));
         let stop = match raised {
             Some(Raised::Before(address, _)) => return self.stand_in_x86(address),
+            Some(Raised::Overrun(stop)) => {
+                return Some(Event::Lost { stop, since: self.steps_through(last.address) - 1 });
+            }
             Some(Raised::Syscall) => {
                 (self.pc, self.next) = (last.end() - 2, last.end());
                 return Some(Event::Syscall);
@@ -255,12 +264,8 @@ impl Core<'_, '_> {
                     self.set_x86_register(instruction.op0_register(), value);
                     self.set_hidden(RegisterX86::EFLAGS, self.hidden(RegisterX86::EFLAGS) & !ARITHMETIC_FLAGS | 1);
                 } else if special == Some(Special::Counter) {
-                    let count = self.steps();
-                    self.set_x86_register(Operand86::EAX, count);
-                    self.set_x86_register(Operand86::EDX, count >> 32);
-                    if instruction.mnemonic() == Mnemonic::Rdtscp {
-                        self.set_x86_register(Operand86::ECX, 0);
-                    }
+                    self.read_time_stamp(self.steps());
+                    self.set_x86_register(Operand86::ECX, 0);
                 }
                 // Code that has changed since it was marked just runs.
                 if special.is_none() {

@@ -49,7 +49,7 @@ enum Journal {
         answers: Vec<u8>,
         used: usize,
     },
-    /// It grew too large, or no replay can be needed.
+    /// It grew too large, or the replay is over.
     Dropped,
 }
 
@@ -66,14 +66,14 @@ pub struct Host<'a> {
 }
 
 impl<'a> Host<'a> {
-    pub fn new(channel: &'a mut Channel, options: &Options, may_replay: bool) -> Result<Self, String> {
+    pub fn new(channel: &'a mut Channel, options: &Options) -> Result<Self, String> {
         Ok(Self {
             channel,
             files: Files::new(options.folder.as_deref(), options.sysroot.as_deref())?,
             input: options.stdin.clone().into(),
             input_ended: false,
             known_input: None,
-            journal: if may_replay { Journal::Recording(Vec::new()) } else { Journal::Dropped },
+            journal: Journal::Recording(Vec::new()),
             output: 0,
             max_output: options.max_output,
         })
