@@ -4,5 +4,6 @@ mod directives;
 mod mips;
 mod mld;
 mod relax;
+mod run;
 mod spim;
 mod x86;
