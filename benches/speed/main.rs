@@ -6,6 +6,7 @@ mod encode;
 mod measure;
 mod mips;
 mod relax;
+mod run;
 mod x86;
 
 use std::io::{self, Write};
@@ -15,7 +16,7 @@ use measure::Row;
 type Group = fn() -> Vec<Row>;
 
 const GROUPS: &[(&str, Group)] =
-    &[("mips", mips::rows), ("x86", x86::rows), ("relax", relax::rows), ("encode", encode::rows)];
+    &[("mips", mips::rows), ("x86", x86::rows), ("relax", relax::rows), ("run", run::rows), ("encode", encode::rows)];
 
 fn main() -> io::Result<()> {
     let chosen: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();

@@ -65,7 +65,8 @@ _start: mov $100000000, %ecx
 ";
 
 fn against_qemu(scratch: &Scratch, job: &str, goal: f64, target: Target, program: &str) -> Row {
-    let [ours, theirs] = ["backpatch run", &qemu(target)].map(|runner| scratch.command(&format!("{runner} '{program}'")));
+    let [ours, theirs] =
+        ["backpatch run", &qemu(target)].map(|runner| scratch.command(&format!("{runner} '{program}'")));
     Row::processes(&format!("run {job}, {target}"), goal, ours, vec![("qemu-user", theirs)])
 }
 
@@ -73,7 +74,10 @@ pub fn rows() -> Vec<Row> {
     let scratch = Scratch::new();
     let mut rows = Vec::new();
     for (target, source) in [(Target::Mips, MIPS_LOOP), (Target::X86_64, X86_LOOP)] {
-        scratch.write("loop.s", source).run(&format!("{} -nostdlib -static -fno-pic loop.s -o loop", gnu(target, "gcc"))).ok();
+        scratch
+            .write("loop.s", source)
+            .run(&format!("{} -nostdlib -static -fno-pic loop.s -o loop", gnu(target, "gcc")))
+            .ok();
         let job = format!("a load/store loop of {} million steps", LOOP_STEPS / 1e6);
         rows.push(against_qemu(&scratch, &job, 1.0 / 7.0, target, "loop"));
     }
