@@ -153,6 +153,9 @@ impl Assembly {
     /// Whether section + offset would not do in place of a defined symbol.
     fn must_name_symbol(&self, symbol: SymbolId, section: SectionId, kind: &Kind, fixup: &Fixup, addend: i64) -> bool {
         let (symbol, section) = (&self.symbols[symbol], self.section(section));
+        if symbol.kind == elf::STT_SECTION {
+            return false;
+        }
         let is_mips = self.target.arch() == Arch::Mips;
         // A linker finds a merged piece by the offset, so nothing may be added to that.
         let is_split =

@@ -75,3 +75,14 @@ fn intel_hex_is_read_back_by_objcopy() {
     assert_eq!(scratch.read("back.bin"), scratch.read("a.bin"));
     scratch.run("objdump -h -b ihex a.ihex").ok().says("0001ffe7");
 }
+
+#[test]
+fn a_slot_is_of_the_symbol_even_if_that_is_a_number() {
+    let scratch = Scratch::new();
+    scratch.write(
+        "a.s",
+        ".globl early, late\nearly = 7\nmovq early@GOTPCREL(%rip), %rax\nmovq late@GOTPCREL(%rip), %rax\nlate = 42\n",
+    );
+    scratch.run("backpatch as a.s -o ours.o").ok();
+    scratch.run("readelf -rW ours.o").ok().says("early - 4").says("late - 4");
+}

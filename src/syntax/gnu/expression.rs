@@ -267,7 +267,11 @@ impl Grammar for Reader {
                 };
                 return self.asm.binary(operator, Expr::constant(left), value, cursor.span_from(start));
             }
-            _ => self.value_of(required_name(cursor, "an expression")?, depth)?,
+            _ => match (required_name(cursor, "an expression")?, cursor.rest()) {
+                // An operator applies to the symbol, also if its value is a known number.
+                (name, [b'@', ..]) if name.bytes != b"." => Expr::symbol(self.symbol(name)),
+                (name, _) => self.value_of(name, depth)?,
+            },
         };
         self.take_suffix(cursor)?;
         Ok(value)

@@ -213,7 +213,9 @@ impl Parser<'_> {
                 asm.symbols.find(&asm.section(section).name).filter(|&id| !asm.symbols[id].is_defined())
             {
                 asm.symbols[symbol].definition = Definition::Label(asm.start_of(section));
-                asm.symbols[symbol].temporary = true;
+                if !asm.symbols[symbol].is_exported() {
+                    (asm.symbols[symbol].temporary, asm.symbols[symbol].kind) = (true, elf::STT_SECTION);
+                }
             }
         }
         weak_references
