@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use super::emit::{Blank, Encoded, Room};
 use super::form::{Addressing, Row, Size, Slot, Traits};
+use super::nasm;
 use super::relocation::{self, Use};
 use super::select::{Query, narrowed};
 use super::{Instruction, Modifier, Operand, Prefixes, Value};
@@ -140,6 +141,9 @@ impl Encoder {
             return Ok(());
         }
         let is_known = self.settle_values(assembly, instruction);
+        if self.settings.dialect == Dialect::Nasm {
+            nasm::complete_operands(instruction, self.settings);
+        }
         let query = Query::new(instruction, self.settings);
         query.check_registers(assembly)?;
         let row = query.best().map_err(|why| query.explain(why, assembly))?;
@@ -329,7 +333,7 @@ impl Query<'_> {
         }
         let addend = match modifier {
             _ if usage.is_relative() => i32::from(offset) - encoded.bytes().len() as i32,
-            Some(Modifier::GotPc) if dialect != Dialect::Iced => offset.into(),
+            Some(Modifier::GotPc) => offset.into(),
             _ => 0,
         };
         let defer = match modifier {

@@ -208,6 +208,14 @@ impl Instruction {
         Ok(())
     }
 
+    /// Writes the first operand twice, if there is room.
+    pub(super) fn repeat_destination(&mut self) {
+        if (1..Self::MOST_OPERANDS).contains(&self.count) {
+            self.operands.copy_within(..self.count, 1);
+            self.count += 1;
+        }
+    }
+
     #[inline]
     pub fn operands(&self) -> &[Operand] {
         &self.operands[..self.count]

@@ -22,6 +22,7 @@ mod encoder;
 mod explain;
 mod form;
 mod instruction;
+mod nasm;
 mod padding;
 mod register;
 mod relocation;

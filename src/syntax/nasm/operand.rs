@@ -200,7 +200,8 @@ impl Parser<'_> {
             let more = self.expression(cursor)?;
             expr = self.asm.binary(Operator::Add, expr, more, word.span)?;
         }
-        Ok(Value { expr, modifier: Some(modifier), width: None })
+        // As in NASM, it does nothing to a number.
+        Ok(Value { expr, modifier: self.asm.known_number(expr).is_none().then_some(modifier), width: None })
     }
 
     /// How far the present place is from the start of the section.
