@@ -47,6 +47,8 @@ fn sources_and_objects_are_built_and_run(#[case] target: &str, #[case] word: &st
 #[case::mips("a.s", ".globl __start\n__start: lw $a0, 0($sp)\nli $v0, 4001\nsyscall\n", 3)]
 #[case::mars("a.asm", "li $v0, 17\nsyscall\n", 2)]
 #[case::spim("a.s", "main: li $v0, 17\nsyscall\n", 3)]
+#[case::numbered_registers("a.asm", "xor $2, $2, $2\nret: addi $2, $2, 17\nsyscall\n", 2)]
+#[case::nasm("a.asm", "global _start\n_start: mov rdi, [rsp]\nmov eax, 60\nsyscall\n", 3)]
 #[case::dos("a.s", ".code16\nmov 0x80, %al\nmov $0x4c, %ah\nint $0x21\n", 4)]
 fn a_source_needs_no_flags_and_gets_its_arguments(#[case] name: &str, #[case] source: &str, #[case] code: i32) {
     with(name, source).run(&format!("backpatch run {name} -- x y")).exits(code);

@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use rstest::rstest;
 use testkit::Target::{self, I386, Mips, Mipsel, X86_64};
 use testkit::peers::{gnu, qemu, sysroot};
-use testkit::workloads::{self, Workload};
+use testkit::workloads::ZLIB;
 use testkit::{Scratch, repository};
 
 /// The exit code as a shell gives it, and standard output.
@@ -47,12 +47,9 @@ fn glibc_programs_behave_as_under_qemu(
 }
 
 #[rstest]
-fn real_programs_print_what_they_do_under_qemu(
-    #[values(workloads::SQLITE, workloads::LUA, workloads::ZLIB)] workload: Workload,
-    #[values(Mips, Mipsel, I386, X86_64)] target: Target,
-) {
-    let program = workload.executable(target);
-    assert_eq!(agreed(&Scratch::new(), target, &format!("'{}'", program.display())), (0, workload.prints.to_owned()));
+fn zlib_prints_what_it_does_under_qemu(#[values(Mips, Mipsel, I386, X86_64)] target: Target) {
+    let program = ZLIB.executable(target);
+    assert_eq!(agreed(&Scratch::new(), target, &format!("'{}'", program.display())), (0, ZLIB.prints.to_owned()));
 }
 
 #[rstest]

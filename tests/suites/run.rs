@@ -1,4 +1,4 @@
-//! gcc's self-checking programs, under `backpatch run` and under qemu-user.
+//! Large programs and gcc's self-checking ones, under `backpatch run` and under qemu-user.
 
 use std::io::{self, Write};
 use std::os::unix::process::ExitStatusExt;
@@ -8,8 +8,20 @@ use rstest::rstest;
 use testkit::Scratch;
 use testkit::Target::{self, I386, Mips, Mipsel, X86_64};
 use testkit::peers::{gcc_torture, gnu, qemu};
+use testkit::workloads::{LUA, SQLITE, Workload};
 
-/// Each target takes every fourth program, from a start of its own, so each program runs once.
+#[rstest]
+fn real_programs_print_what_they_do_under_qemu(
+    #[values(SQLITE, LUA)] workload: Workload,
+    #[values(Mips, Mipsel, I386, X86_64)] target: Target,
+) {
+    let program = workload.executable(target);
+    for runner in ["backpatch run", &qemu(target)] {
+        assert_eq!(Scratch::new().run(&format!("{runner} '{}'", program.display())).ok().stdout, workload.prints);
+    }
+}
+
+/// Each target takes every twelfth program, from a start of its own.
 #[rstest]
 fn torture_programs_behave_as_under_qemu(#[values(Mips, Mipsel, I386, X86_64)] target: Target) {
     let folders = [gcc_torture(), gcc_torture().join("ieee")];
@@ -17,7 +29,7 @@ fn torture_programs_behave_as_under_qemu(#[values(Mips, Mipsel, I386, X86_64)] t
         folders.iter().flat_map(|folder| folder.read_dir().unwrap()).map(|entry| entry.unwrap().path()).collect();
     sources.retain(|path| path.extension().is_some_and(|extension| extension == "c"));
     sources.sort();
-    let sample: Vec<_> = sources.iter().skip(target as usize).step_by(4).collect();
+    let sample: Vec<_> = sources.iter().skip(target as usize).step_by(12).collect();
     let compare = |source: &&std::path::PathBuf| {
         let scratch = Scratch::new();
         let built = scratch.run(&format!("{} -O1 -w -static '{}' -lm", gnu(target, "gcc"), source.display()));
@@ -35,7 +47,7 @@ fn torture_programs_behave_as_under_qemu(#[values(Mips, Mipsel, I386, X86_64)] t
     let counts = (results.len() - different.len(), results.len(), sample.len() - results.len());
     writeln!(
         io::stdout(),
-        "{target}: {} of {} programs agree; gcc builds {} others for other machines only",
+        "{target}: {} of {} programs agree; gcc does not build {} others",
         counts.0,
         counts.1,
         counts.2

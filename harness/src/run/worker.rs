@@ -10,6 +10,7 @@ use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd};
 use std::os::unix::net::UnixStream;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use backpatch_base::Arch;
 use rustix::process::{self, DumpableBehavior, Pid, Signal, WaitOptions};
 use serde_bytes::Bytes;
 
@@ -25,14 +26,18 @@ thread_local! {
 struct Worker {
     pid: Pid,
     channel: Channel,
+    /// The only architecture that it was prepared for, if not both.
+    only: Option<Arch>,
 }
 
 pub fn execute(image: &Image, options: &Options, console: &mut dyn Console) -> Result<Outcome, Error> {
     // A worker that died while idle says nothing about this job.
-    let reused = IDLE.take().and_then(|mut worker| {
+    let (idle, arch) = (IDLE.take(), image.target.arch());
+    let only = idle.is_none().then_some(arch);
+    let reused = idle.filter(|worker| worker.only.is_none_or(|only| only == arch)).and_then(|mut worker| {
         worker.channel.queue(&(image, options)).and_then(|()| worker.channel.flush()).ok().map(|()| worker)
     });
-    let mut worker = reused.map_or_else(|| Worker::fork(image, options), Ok).map_err(Error::Worker)?;
+    let mut worker = reused.map_or_else(|| Worker::fork(image, options, only), Ok).map_err(Error::Worker)?;
     while let Ok(report) = worker.channel.receive() {
         match report {
             Report::Output(stream, bytes) => console.write(stream, &bytes).map_err(Error::Console)?,
@@ -69,11 +74,15 @@ pub fn execute(image: &Image, options: &Options, console: &mut dyn Console) -> R
 
 impl Worker {
     /// Starts a worker, which finds its first job in the memory that it inherits.
-    fn fork(image: &Image, options: &Options) -> io::Result<Self> {
+    fn fork(image: &Image, options: &Options, only: Option<Arch>) -> io::Result<Self> {
         // The decoders build their tables on first use. A child forked while another thread builds
         // one would wait for that thread for ever.
-        decode::mips::Word(0).mnemonic();
-        super::cpu::x86_decoder(Target::X86_64, &[], 0);
+        if only != Some(Arch::X86) {
+            decode::mips::Word(0).mnemonic();
+        }
+        if only != Some(Arch::Mips) {
+            super::cpu::x86_decoder(Target::X86_64, &[], 0);
+        }
         let (ours, theirs) = UnixStream::pair()?;
         // SAFETY: the child takes no lock that another thread could hold, other than the allocator's,
         // which the C library resets. It never returns into the caller's code.
@@ -84,7 +93,7 @@ impl Worker {
                 // SAFETY: `_exit` has no preconditions, and runs none of the caller's destructors.
                 unsafe { libc::_exit(0) }
             }
-            pid => Ok(Self { pid: Pid::from_raw(pid).ok_or(io::ErrorKind::Other)?, channel: Channel::new(ours) }),
+            pid => Ok(Self { pid: Pid::from_raw(pid).ok_or(io::ErrorKind::Other)?, channel: Channel::new(ours), only }),
         }
     }
 }

@@ -91,6 +91,15 @@ fn far_branches_and_long_runs_work() {
 }
 
 #[test]
+fn a_small_program_may_fill_the_code_buffer() {
+    let words = [
+        &[sw(A0, 0, SP), lw(A0, 0, SP), INCREMENT].repeat(2500)[..],
+        &[addiu(T0, T0, 1), li(T1, 2), bne(T0, T1, -7503)],
+    ];
+    assert_eq!(register(&run_with(&words.concat(), &on(Mars)), "a0"), 5000);
+}
+
+#[test]
 fn links_and_float_branches_have_no_slots() {
     let (bgezal, bltzal, bc1t, equal) =
         (immediate(1, 0x11, T0, 1), immediate(1, 0x10, T0, 1), 0x4501_0001, 0x4600_0032);

@@ -24,17 +24,20 @@ impl Words {
 
     /// Registers give the machine away, unless there are none to be seen.
     pub fn x86_target(&self) -> Option<Target> {
-        if self.has_any("$v0 $a0 $t0 $s0 $sp $ra $zero") {
-            return None;
-        }
+        let is_32_bit = self.has_any("eax ebx ecx edx esi edi esp ebp");
+        // A MIPS program may have labels with the names of the 16-bit registers.
+        let may_be_16_bit = !self.has_any("$v0 $a0 $t0 $s0 $sp $ra $zero syscall");
         let signs = [
-            (Target::I8086, "org .code16 use16"),
-            (Target::X86_64, "rax rbx rcx rdx rsi rdi rsp rbp rip syscall"),
-            (Target::I386, "eax ebx ecx edx esi edi esp ebp"),
-            (Target::I8086, "ax ah al"),
+            (
+                Target::X86_64,
+                self.has_any("rax rbx rcx rdx rsi rdi rsp rbp rip") || (is_32_bit && self.has_any("syscall")),
+            ),
+            (Target::I8086, may_be_16_bit && self.has_any("org .code16 use16")),
+            (Target::I386, is_32_bit),
+            (Target::I8086, may_be_16_bit && self.has_any("ax ah al")),
         ];
-        let is_x86 = self.has_any("mov movq movl movw xor xorl lea leaq leal ret int");
-        signs.into_iter().find(|(_, words)| is_x86 && self.has_any(words)).map(|(target, _)| target)
+        let is_x86 = self.has_any("mov movq movl movw movb xor xorl lea leaq leal ret int");
+        signs.into_iter().find(|sign| is_x86 && sign.1).map(|(target, _)| target)
     }
 
     /// A MIPS program without the marks of one for Linux is for a teaching simulator.

@@ -1,7 +1,10 @@
 //! From the files on the command line to something that can run.
 
 use std::cell::LazyCell;
-use std::path::Path;
+use std::ops::Deref;
+
+use backpatch::link::{Disk, Files};
+use backpatch_base::limits;
 
 use backpatch::{Arch, Diagnostic, Target};
 use backpatch_harness::image::{Image, ImageError, Line, Lines};
@@ -20,14 +23,6 @@ pub struct Program {
     lines: LazyCell<Lines, Box<dyn FnOnce() -> Lines>>,
 }
 
-pub fn read(path: &Path) -> Result<Vec<u8>, Errors> {
-    let size = path.metadata().map_or(0, |metadata| metadata.len());
-    if size > backpatch_base::limits::OUTPUT_BYTES {
-        return Err(error(format!("{} is over the limit of 2 GiB", path.display())));
-    }
-    std::fs::read(path).map_err(|cause| vec![Failure::of_file("read", path)(cause).0])
-}
-
 pub fn error(message: String) -> Errors {
     vec![Diagnostic::error(message)]
 }
@@ -43,7 +38,7 @@ impl Program {
         Self { machine: usual_machine(&image), image, lines: LazyCell::new(Box::new(lines)) }
     }
 
-    pub fn from_elf(file: Vec<u8>) -> Result<Self, ImageError> {
+    pub fn from_elf(file: impl Deref<Target = [u8]> + 'static) -> Result<Self, ImageError> {
         Ok(Self::new(Image::from_elf(&file)?, move || Lines::from_elf(&file)))
     }
 
@@ -57,11 +52,14 @@ impl Program {
         if ["s", "asm"].contains(&&*extension) || !path.is_file() {
             return super::build::build(arguments);
         }
-        let file = read(path)?;
+        if path.metadata().is_ok_and(|metadata| metadata.len() > limits::OUTPUT_BYTES) {
+            return Err(error(format!("{} is over the limit of {} GiB", path.display(), limits::OUTPUT_BYTES >> 30)));
+        }
+        let file = Disk.read(path).map_err(|cause| vec![Failure::of_file("read", path)(cause).0])?;
         let is_flat = arguments.address.is_some() || ["bin", "com", "img", "rom"].contains(&&*extension);
         if is_flat && !file.starts_with(b"\x7fELF") {
             let target = arguments.target.or((extension == "com").then_some(Target::I8086));
-            return Ok(Self::new(flat(file, target, arguments.address)?, Lines::default));
+            return Ok(Self::new(flat(file.to_vec(), target, arguments.address)?, Lines::default));
         }
         match (Self::from_elf(file), arguments.target) {
             (Err(ImageError::NotElf | ImageError::NotLinked), _) => super::build::build(arguments),

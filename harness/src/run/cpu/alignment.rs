@@ -27,6 +27,7 @@ impl LowBits {
         Some(self)
     }
 
+    #[inline]
     pub fn is_constant(self) -> bool {
         self.terms[0].1 == 0
     }
