@@ -182,6 +182,7 @@ fn flat_binaries_run() {
 
 #[rstest]
 #[case("absent.s", "cannot read absent.s")]
+#[case("empty.asm", "cannot run")]
 #[case("cut", "damaged")]
 #[case("blob", "neither text nor ELF")]
 #[case("--address 0 blob", "needs --target")]
@@ -194,7 +195,12 @@ fn flat_binaries_run() {
 #[case("--target mips --syntax gnu lone.s", "finish")]
 fn bad_input_gets_a_message(#[case] arguments: &str, #[case] message: &str) {
     let scratch = with("a.asm", ".data\ntable: .word 1\n.text\nnop\n");
-    scratch.write("blob", [1, 0, 2, 3]).write("lone.s", MIPS).run("backpatch as --syntax mars a.asm -o whole").ok();
+    scratch
+        .write("blob", [1, 0, 2, 3])
+        .write("empty.asm", "")
+        .write("lone.s", MIPS)
+        .run("backpatch as --syntax mars a.asm -o whole")
+        .ok();
     scratch
         .write("cut", &scratch.read("whole")[..70])
         .run(&format!("backpatch run {arguments}"))

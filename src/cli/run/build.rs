@@ -84,7 +84,11 @@ fn object(assembled: &Assembled) -> Result<&Object, Errors> {
 }
 
 fn executable(file: Vec<u8>) -> Result<Program, Errors> {
-    Program::from_elf(file).map_err(|cause| error(format!("cannot run the program: {cause}")))
+    let program = Program::from_elf(file).map_err(|cause| error(format!("cannot run the program: {cause}")))?;
+    if !program.image.segments.iter().any(|segment| segment.permissions.execute) {
+        return Err(error("cannot run the program: it has no instructions".into()));
+    }
+    Ok(program)
 }
 
 fn build_flat(sources: Vec<Source>, options: syntax::Options, arguments: &Arguments) -> Result<Program, Errors> {

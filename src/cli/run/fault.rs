@@ -204,6 +204,11 @@ impl Scene<'_> {
             Stop::Breakpoint | Stop::Trap if is_mips && self.follows(&["div", "bne"]) => {
                 "if this is the check that goes with a division, the divisor is zero"
             }
+            Stop::BadSyscall(_)
+                if outcome.registers.named("v0").is_some_and(|number| (4000..5000).contains(&number)) =>
+            {
+                "that is a Linux call; start the program at `__start`, and give --syntax gnu"
+            }
             Stop::DivideError => {
                 "the dividend has an upper half too; clear it, or extend the sign into it, before dividing"
             }

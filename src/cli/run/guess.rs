@@ -11,7 +11,7 @@ pub struct Words(HashSet<Vec<u8>>);
 
 impl Words {
     pub fn of(sources: &[Source]) -> Self {
-        let lines = sources.iter().flat_map(|source| source.text.split(|&byte| byte == b'\n'));
+        let lines = sources.iter().flat_map(|source| source.text.split(|byte| b"\r\n".contains(byte)));
         let code = lines.filter_map(|line| line.split(|byte| b"#;\"".contains(byte)).next());
         let words = code.flat_map(|code| code.split(|byte| !byte.is_ascii_alphanumeric() && !b"_$.".contains(byte)));
         let distinct: HashSet<_> = words.collect();
