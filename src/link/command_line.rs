@@ -57,6 +57,8 @@ const FLAGS: &[(&[&str], Action)] = &[
     (&["control"], value!(|p, path| p.options.inputs.push(Input::ControlFile(path.into())))),
     (&["defsym"], value!(|p, definition| p.options.inputs.push(Input::Definition(text(definition))))),
     (&["sysroot"], value!(|p, path| p.options.sysroot = path.into())),
+    (&["nostdlib"], switch!(options.no_standard_folders = true)),
+    (&["sort-common"], switch!(options.sort_commons = true)),
     (&["m"], Action::Value(Parser::set_target)),
     (&["EB"], switch!(options.endian = Some(Endian::Big))),
     (&["EL"], switch!(options.endian = Some(Endian::Little))),
@@ -129,12 +131,13 @@ const FLAGS: &[(&[&str], Action)] = &[
 /// These concern dynamic linking, warnings that we never give, or what we always do.
 #[rustfmt::skip]
 const WITHOUT_EFFECT: &[&str] = &[
-    "(", ")", "start-group", "end-group", "as-needed", "no-as-needed", "no-pie", "no-dynamic-linker", "nostdlib", "g",
+    "(", ")", "start-group", "end-group", "as-needed", "no-as-needed", "no-pie", "no-dynamic-linker", "g",
     "E", "export-dynamic", "no-export-dynamic", "Bsymbolic", "Bsymbolic-functions", "enable-new-dtags",
     "disable-new-dtags", "no-undefined", "allow-shlib-undefined", "no-allow-shlib-undefined", "no-add-needed",
     "no-copy-dt-needed-entries", "no-warn-rwx-segments", "no-warn-execstack", "no-warn-search-mismatch", "warn-once",
     "no-keep-memory", "reduce-memory-overheads", "demangle", "no-ld-generated-unwind-info", "no-undefined-version",
     "mips1", "mips2", "mips3", "mips4", "mips32", "mips32r2", "mips32r3", "mips32r5", "mips32r6", "mips64", "mips64r2",
+    "mips5", "mips64r3", "mips64r5", "mips64r6", "no-fork", "no-threads",
 ];
 
 /// With the plugin left out, an object that holds only LTO code is refused when it is read.

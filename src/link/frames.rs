@@ -42,9 +42,20 @@ pub struct Record {
 /// The place of the function's address in an FDE.
 const FUNCTION_FIELD: u64 = 8;
 
-fn record_at(records: &[Record], offset: u64) -> Option<usize> {
-    let index = records.partition_point(|record| u64::from(record.input) <= offset).checked_sub(1)?;
-    (offset - u64::from(records[index].input) < records[index].size.into()).then_some(index)
+/// Finds the record that holds an offset. Relocations come in order, so it tries the last answer first.
+#[derive(Default)]
+pub struct Cursor(usize);
+
+impl Cursor {
+    #[inline]
+    fn seek(&mut self, records: &[Record], offset: u64) -> Option<usize> {
+        let holds =
+            |&index: &usize| records.get(index).is_some_and(|it| offset.wrapping_sub(it.input.into()) < it.size.into());
+        let search =
+            || records.partition_point(|record| u64::from(record.input) <= offset).checked_sub(1).filter(holds);
+        self.0 = (self.0..self.0 + 2).find(holds).or_else(search)?;
+        Some(self.0)
+    }
 }
 
 impl Frames {
@@ -56,8 +67,9 @@ impl Frames {
                 .split(section, program.target.endian())
                 .ok_or_else(|| Stop::because(format!("{} has a malformed .eh_frame", program.object_of(id).name)))?;
             let (records, object) = (&mut frames.records[first..], program.object_of(id));
+            let mut cursor = Cursor::default();
             for (number, relocation) in (0..).zip(section.relocations.iter()) {
-                let Some(record) = record_at(records, relocation.offset).map(|index| &mut records[index]) else {
+                let Some(record) = cursor.seek(records, relocation.offset).map(|index| &mut records[index]) else {
                     continue;
                 };
                 if record.cie.is_some() && relocation.offset == u64::from(record.input) + FUNCTION_FIELD {
@@ -111,8 +123,9 @@ impl Frames {
         for frames in &self.sections {
             let (section, records) = (&program.sections[frames.id], self.records(frames));
             let mut needs = vec![Vec::new(); records.len()];
+            let mut cursor = Cursor::default();
             for Relocation { offset, symbol, .. } in section.relocations.iter() {
-                if let Some(index) = record_at(records, offset) {
+                if let Some(index) = cursor.seek(records, offset) {
                     needs[index].extend(program.referent(section.object, symbol).and_then(|it| it.section()));
                 }
             }
@@ -155,9 +168,10 @@ impl Frames {
     }
 
     /// Where the byte at `offset` goes, if its record is kept.
-    pub fn moved(&self, section: &FrameSection, offset: u64) -> Option<u64> {
+    #[inline]
+    pub fn moved(&self, section: &FrameSection, offset: u64, cursor: &mut Cursor) -> Option<u64> {
         let records = self.records(section);
-        let record = &records[record_at(records, offset)?];
+        let record = &records[cursor.seek(records, offset)?];
         Some(u64::from(record.output?) + offset - u64::from(record.input))
     }
 
@@ -165,7 +179,7 @@ impl Frames {
     pub fn label(&self, section: &FrameSection, offset: u64) -> u64 {
         let kept = self.records(section).iter().filter(|record| record.output.is_some());
         let before = || kept.take_while(|record| u64::from(record.input) < offset).map(|it| u64::from(it.size)).sum();
-        self.moved(section, offset).unwrap_or_else(before)
+        self.moved(section, offset, &mut Cursor::default()).unwrap_or_else(before)
     }
 
     /// Copies the records that are kept, and points each FDE at its CIE again.

@@ -91,6 +91,9 @@ pub fn link(options: &Options, files: &dyn Files) -> Linked {
 pub fn link_to_file(options: &Options, files: &dyn Files) -> Linked {
     run(options, files, |link, inputs, linked| {
         let path = options.output.as_deref().or(inputs.script.output.map(path_of)).unwrap_or(Path::new("a.out"));
+        if !options.is_relocatable() && inputs.holds(path) {
+            return Err(Stop::because(format!("the output {} is also an input", path.display())));
+        }
         let mode = if options.is_relocatable() { Mode::Data } else { Mode::Executable };
         let written = write_with(path, mode, |file| {
             if file.metadata()?.is_file() {

@@ -8,7 +8,7 @@ use object::elf;
 
 use super::arch::{mips, x86};
 use super::fixups::{Fixup, Fixups};
-use super::frames::Frames;
+use super::frames::{Cursor, Frames};
 use super::ids::SectionId;
 use super::program::{Program, Referent, SymbolId};
 use super::select::Selection;
@@ -94,10 +94,10 @@ impl Needs {
                 continue;
             }
             let (fixups, edited) = (Fixups::new(program, section), frames.find(id));
+            let mut cursor = Cursor::default();
             for (index, raw) in section.relocations.iter().enumerate() {
                 if let Ok(fixup) = fixups.decode(index, raw)
-                    && edited
-                        .is_none_or(|edited| fixup.referent.is_section() || frames.moved(edited, raw.offset).is_some())
+                    && edited.is_none_or(|edited| frames.moved(edited, raw.offset, &mut cursor).is_some())
                 {
                     needs.note(program, &fixups, &fixup);
                 }

@@ -1,39 +1,70 @@
-//! Threads, for the links that are large enough to repay starting them.
+//! Threads, for the steps that are large enough to repay starting them.
+//!
+//! A link lasts milliseconds, so a pool with a thread for every core would cost more than it gives.
 
-use rayon::prelude::*;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread::{self, ScopedJoinHandle};
 
+/// How many threads share a step, the caller's among them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Workers {
-    One,
-    Many,
+pub struct Workers(usize);
+
+fn finish<T>(helper: ScopedJoinHandle<'_, T>) -> T {
+    helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 impl Workers {
     pub fn for_files(count: usize) -> Self {
-        if count >= 128 { Self::Many } else { Self::One }
+        Self::at_most(count / 64)
     }
 
     pub fn for_bytes(count: u64) -> Self {
-        if count >= 8 << 20 { Self::Many } else { Self::One }
+        Self::at_most((count >> 19) as usize)
+    }
+
+    fn at_most(wanted: usize) -> Self {
+        static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
+        Self(if wanted > 1 { wanted.min(*CORES) } else { 1 })
+    }
+
+    /// Runs two jobs, side by side if there is a thread for it.
+    pub fn join<A, B: Send>(self, first: impl FnOnce() -> A, second: impl Fn() -> B + Sync) -> (A, B) {
+        if self.0 == 1 {
+            return (first(), second());
+        }
+        thread::scope(|scope| {
+            let helper = thread::Builder::new().spawn_scoped(scope, &second);
+            (first(), helper.map_or_else(|_| second(), finish))
+        })
     }
 
     /// The results, in the order of `items`.
-    pub fn map<'i, T: Sync, R: Send>(self, items: &'i [T], job: impl Fn(&'i T) -> R + Sync + Send) -> Vec<R> {
+    pub fn map<'i, T: Sync, R: Send>(self, items: &'i [T], job: impl Fn(&'i T) -> R + Sync) -> Vec<R> {
         self.map_with(items, |(), item| job(item))
     }
 
-    /// As [`Workers::map`], with scratch space that runs of items share.
+    /// As [`Workers::map`], with scratch space for each thread.
     pub fn map_with<'i, T: Sync, S: Default, R: Send>(
         self,
         items: &'i [T],
-        job: impl Fn(&mut S, &'i T) -> R + Sync + Send,
+        job: impl Fn(&mut S, &'i T) -> R + Sync,
     ) -> Vec<R> {
-        match self {
-            Self::One => {
-                let mut scratch = S::default();
-                items.iter().map(|item| job(&mut scratch, item)).collect()
-            }
-            Self::Many => items.par_iter().map_init(S::default, job).collect(),
-        }
+        let next = AtomicUsize::new(0);
+        let work = || {
+            let mut scratch = S::default();
+            let taken = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+            taken.map_while(|index| Some((index, job(&mut scratch, items.get(index)?)))).collect::<Vec<_>>()
+        };
+        let mut results = thread::scope(|scope| {
+            // The others take over the share of a thread that cannot start.
+            let helpers: Vec<_> =
+                (1..self.0.min(items.len())).flat_map(|_| thread::Builder::new().spawn_scoped(scope, work)).collect();
+            let mut results = work();
+            results.extend(helpers.into_iter().flat_map(finish));
+            results
+        });
+        results.sort_by_key(|result| result.0);
+        results.into_iter().map(|result| result.1).collect()
     }
 }

@@ -2,3 +2,4 @@
 
 mod gas_mips;
 mod x86;
+mod torture;

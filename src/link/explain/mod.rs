@@ -41,6 +41,9 @@ pub fn duplicate(lines: &Lines<'_, '_>, (id, second, site): (GlobalId, ObjectId,
 }
 
 pub fn failures(link: &Link<'_, '_>, finder: &Finder<'_>, failures: &[Failure]) -> Vec<Diagnostic> {
+    if failures.is_empty() {
+        return Vec::new();
+    }
     let lines = Lines::new(link.job.program, finder.store);
     let (undefined, others): (Vec<_>, Vec<_>) = failures.iter().partition(|failure| failure.fault == Fault::Undefined);
     let mut errors = undefined::report(&lines, finder, &undefined);

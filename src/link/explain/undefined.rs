@@ -91,8 +91,8 @@ fn hidden_definition(program: &Program<'_>, name: &[u8]) -> Option<String> {
 /// For each name that an archive in the library folders defines, the advice to link it.
 fn libraries_with<'n>(program: &Program<'_>, finder: &Finder<'_>, names: &[&'n [u8]]) -> HashMap<&'n [u8], String> {
     let mut found = HashMap::default();
-    let folders = finder.folders().iter().map(AsRef::as_ref).chain([Path::new(".")]).filter(|_| !names.is_empty());
-    let mut paths: Vec<_> = folders.flat_map(|folder| finder.store.list(folder)).collect();
+    let folders = finder.folders().chain([Path::new(".").into()]).take_while(|_| !names.is_empty());
+    let mut paths: Vec<_> = folders.flat_map(|folder| finder.store.list(&folder)).collect();
     paths.retain(|path| path.extension().is_some_and(|extension| extension == "a"));
     for path in paths {
         let parsed =

@@ -7,6 +7,7 @@ pub mod library;
 
 mod raw;
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
 use backpatch_base::diag::Diagnostic;
@@ -40,6 +41,8 @@ pub struct Finder<'a> {
     pub store: &'a Store<'a>,
     options: &'a Options,
     folders: Vec<PathBuf>,
+    /// The target of the first listed object, or else the one that the options ask for.
+    target: Option<Target>,
 }
 
 /// A file that has been read, and parsed if it is an object.
@@ -49,12 +52,18 @@ enum Opened<'a> {
 }
 
 pub fn open<'a>(options: &'a Options, store: &'a Store<'a>) -> Fallible<Inputs<'a>> {
-    let mut finder = Finder { store, options, folders: Vec::new() };
+    let mut finder = Finder { store, options, folders: Vec::new(), target: None };
     finder.folders = options.library_folders.iter().map(|folder| finder.in_sysroot(folder)).collect();
     let opened = Workers::for_files(options.inputs.len()).map(&options.inputs, |input| match input {
         Input::File(path, mode) if !mode.raw_binary => Some(finder.open(path)),
         _ => None,
     });
+    let mut targets = opened
+        .iter()
+        .flatten()
+        .flatten()
+        .filter_map(|it| if let Opened::Object(_, elf) = it { Some(elf.target) } else { None });
+    finder.target = targets.next().or(options.target);
     let mut inputs = Inputs { entries: Vec::with_capacity(opened.len()), script: Script::default(), finder };
     let mut errors = Vec::new();
     for (input, opened) in options.inputs.iter().zip(opened) {
@@ -74,6 +83,19 @@ pub fn parse_object<'a>(name: FileName<'_>, bytes: &'a [u8], store: &'a Store<'_
 }
 
 impl<'a> Inputs<'a> {
+    /// Whether `path` is one of the objects or archives.
+    pub fn holds(&self, path: &Path) -> bool {
+        let paths = self.entries.iter().filter_map(|entry| match entry {
+            Entry::Object(FileName { path, .. }, _)
+            | Entry::Library(Library { path, .. })
+            | Entry::WholeArchive(Library { path, .. }) => Some(Path::new(path)),
+            Entry::Control(_) => None,
+        });
+        let mut namesakes = paths.filter(|input| input.file_name() == path.file_name());
+        namesakes
+            .any(|input| input.canonicalize().is_ok_and(|input| path.canonicalize().is_ok_and(|path| path == input)))
+    }
+
     fn add(&mut self, input: &'a Input, opened: Option<Fallible<Opened<'a>>>) -> Fallible<()> {
         match input {
             Input::File(path, mode) => match opened {
@@ -118,11 +140,7 @@ impl<'a> Inputs<'a> {
     }
 
     fn add_raw(&mut self, path: &Path) -> Fallible<()> {
-        let first_object = self.entries.iter().find_map(|entry| match entry {
-            Entry::Object(_, elf) => Some(elf.target),
-            _ => None,
-        });
-        let target = self.finder.options.target.or(first_object).unwrap_or(Target::X86_64);
+        let target = self.finder.target.unwrap_or(Target::X86_64);
         let (name, bytes) = self.finder.read(path)?;
         let name = FileName { path: name, member: None };
         let object = self.finder.store.keep(raw::wrap(name.path, bytes, target));
@@ -189,8 +207,18 @@ impl<'a> Finder<'a> {
         })
     }
 
-    pub fn folders(&self) -> &[PathBuf] {
-        &self.folders
+    /// The user's library folders, then the target's standard ones.
+    pub fn folders(&self) -> impl Iterator<Item = Cow<'_, Path>> {
+        let standard = self.target.filter(|_| !self.options.no_standard_folders).into_iter().flat_map(|target| {
+            let (triple, multiarch) = (target.triple(), target.triple().replace("i686", "i386"));
+            [
+                format!("=/usr/{triple}/lib"),
+                format!("=/usr/lib/{multiarch}"),
+                "=/usr/local/lib".into(),
+                "=/usr/lib".into(),
+            ]
+        });
+        self.folders.iter().map(Cow::from).chain(standard.map(|folder| self.in_sysroot(folder.as_ref()).into()))
     }
 
     pub fn add_folder(&mut self, folder: &Path) {
@@ -207,7 +235,7 @@ impl<'a> Finder<'a> {
 
     /// `path` itself, or the first file of that name in a library folder.
     fn find(&self, path: &Path) -> Option<PathBuf> {
-        let in_folders = self.folders.iter().map(|folder| folder.join(path));
+        let in_folders = self.folders().map(|folder| folder.join(path));
         std::iter::once(path.to_owned()).chain(in_folders).find(|path| self.store.exists(path))
     }
 
@@ -225,7 +253,7 @@ impl<'a> Finder<'a> {
     fn library(&self, name: &str, mode: Mode) -> Fallible<Opened<'a>> {
         let file = name.strip_prefix(':').map_or_else(|| format!("lib{name}.a"), str::to_owned);
         let mut error = Diagnostic::error(format!("cannot find -l{name}: no library folder has {file}"));
-        for folder in &self.folders {
+        for folder in self.folders() {
             let shared = folder.join(format!("lib{name}.so"));
             if !mode.only_static && !self.options.is_relocatable() && self.store.exists(&shared) {
                 let message = format!("-l{name} is {}, and dynamic linking is not supported", shared.display());
@@ -236,10 +264,9 @@ impl<'a> Finder<'a> {
                 continue;
             }
             let opened = self.open(&path)?;
-            if let (Opened::Other(path, bytes), Some(wanted)) = (&opened, self.options.target)
+            if let (Opened::Other(path, bytes), Some(wanted)) = (&opened, self.target)
                 && is_archive(bytes)
                 && let Some(target) = Library::parse(path, bytes)?.target(self.store).filter(|&it| it != wanted)
-                && self.options.endian.is_none_or(|endian| (target.arch(), target.endian()) != (wanted.arch(), endian))
             {
                 error = error.help(format!("{path} is for {target}, not {wanted}"));
                 continue;

@@ -4,9 +4,10 @@ use backpatch_base::{Arch, Target};
 use object::elf::{self, SectionFlags, SectionType};
 
 use super::plan::{Item, Output};
-use crate::link::input::elf::{MIPS_ABIFLAGS, MIPS_REGINFO};
-use crate::link::options::Options;
+use crate::link::input::elf::{FileName, MIPS_ABIFLAGS, MIPS_REGINFO};
+use crate::link::options::{Format, Options};
 use crate::link::program::Program;
+use crate::link::script::pattern::matches_file;
 
 /// The kinds of output section, in the order of their addresses.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -81,7 +82,22 @@ pub fn page_size(target: Target) -> u64 {
     if target.arch() == Arch::Mips { 0x1_0000 } else { 0x1000 }
 }
 
-pub fn output_name(input: &[u8]) -> &[u8] {
+/// Start-up code runs only the arrays, so the older lists join them. The lists' end marks stay out.
+pub fn output_name<'a>(input: &'a [u8], file: FileName<'_>) -> &'a [u8] {
+    let holds_end_marks = || [&b"*crtbegin*.o"[..], b"*crtend*.o"].iter().any(|glob| matches_file(glob, file));
+    match gathered_name(input) {
+        b".ctors" if !holds_end_marks() => b".init_array",
+        b".dtors" if !holds_end_marks() => b".fini_array",
+        name => name,
+    }
+}
+
+/// Whether a section is a list that runs in the opposite order to an array.
+pub fn is_old_list(name: &[u8]) -> bool {
+    name.starts_with(b".ctors") || name.starts_with(b".dtors")
+}
+
+fn gathered_name(input: &[u8]) -> &[u8] {
     #[rustfmt::skip]
     const GATHERED: [&[u8]; 17] = [
         b".text", b".rodata", b".data.rel.ro", b".data", b".bss", b".gcc_except_table", b".tdata", b".tbss",
@@ -103,7 +119,7 @@ pub fn output_name(input: &[u8]) -> &[u8] {
 pub fn init_priority(name: &[u8]) -> u32 {
     let digits = name.rsplit(|&byte| byte == b'.').next().and_then(|digits| str::from_utf8(digits).ok());
     match digits.and_then(|digits| digits.parse::<u16>().ok()) {
-        Some(number) if name.starts_with(b".ctors") || name.starts_with(b".dtors") => (u16::MAX - number).into(),
+        Some(number) if is_old_list(name) => (u16::MAX - number).into(),
         Some(number) => number.into(),
         None => u32::MAX,
     }
@@ -120,7 +136,7 @@ pub fn sort_inputs(output: &mut Output<'_>, program: &Program<'_>) {
 
 pub fn sort_key(output: &Output<'_>, options: &Options, target: Target) -> (Rank, u8) {
     let starts_at = |name: &str| options.section_starts.iter().any(|start| start.0 == name);
-    let is_flat = options.format == crate::link::options::Format::Binary;
+    let is_flat = options.format == Format::Binary;
     match (output.rank(), output.name) {
         // What is asked to lie at an address must come first there.
         (Rank::Notes, _) if starts_at(".text") || is_flat => (Rank::ReadOnly, 2),

@@ -184,7 +184,7 @@ impl<'j, 'a> Pass<'j, 'a> {
             (None, None) => self.builtin_start(output),
         };
         let start = align_up(unaligned, if address.is_some() { asked_align.unwrap_or(1) } else { align });
-        let loading = self.loading_for(output, region, address.is_some(), (unaligned, start, align));
+        let loading = self.loading_for(output, region, address.is_some(), (unaligned, start, asked_align.unwrap_or(1)));
         let load_address = start.wrapping_add(loading.distance);
         self.layout.outputs[id] = Placed { address: start, load_address, align, ..self.layout.outputs[id] };
         self.fill_in(id, start, input_align);
@@ -293,7 +293,7 @@ impl<'j, 'a> Pass<'j, 'a> {
         output: &Output<'a>,
         region: Option<usize>,
         has_address: bool,
-        (unaligned, start, align): (u64, u64, u64),
+        (unaligned, start, asked_align): (u64, u64, u64),
     ) -> Loading {
         let command = output.command();
         if let Some(address) = command.and_then(|command| command.load_address.as_ref()) {
@@ -305,10 +305,11 @@ impl<'j, 'a> Pass<'j, 'a> {
             Some(load_region) if Some(load_region) != region => {
                 let next = self.layout.regions[load_region].next;
                 let follows_input = command.is_some_and(|command| command.align_with_input);
+                // As in GNU ld, the inputs' alignment does not bind the copy in another region.
                 let load_address = if follows_input {
                     next.wrapping_add(start.wrapping_sub(unaligned))
                 } else {
-                    align_up(next, align)
+                    align_up(next, asked_align)
                 };
                 Loading { distance: load_address.wrapping_sub(start), region: Some(load_region) }
             }

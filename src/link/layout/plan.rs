@@ -187,6 +187,12 @@ impl<'a> Plan<'a> {
         self.by_name.get(name).copied()
     }
 
+    /// Whether a section's words must be reversed, as it joins an array that runs the other way.
+    pub fn reverses(&self, id: SectionId, section: &Section<'_>) -> bool {
+        let joins_array = |output| matches!(self.outputs[output].name, b".init_array" | b".fini_array");
+        builtin::is_old_list(section.name) && self.output_of[id].is_some_and(joins_array)
+    }
+
     /// The output sections, in order.
     pub fn ordered(&self) -> impl DoubleEndedIterator<Item = (OutputId, &Output<'a>)> {
         self.steps
@@ -234,7 +240,7 @@ impl<'a> Plan<'a> {
             b".scommon" => b".sbss",
             b".tcommon" => b".tbss",
             name if is_relocatable || has_script => name,
-            name => builtin::output_name(name),
+            name => builtin::output_name(name, program.object_of(id).name),
         };
         // A later link must still be able to drop or merge these one by one.
         let stays_apart = is_relocatable && (section.has(elf::SHF_GROUP) || section.has(elf::SHF_LINK_ORDER));

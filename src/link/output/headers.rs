@@ -8,6 +8,7 @@ use super::Link;
 use super::symbols::{Indices, SymbolTable};
 use crate::link::error::{Fallible, Stop, show};
 use crate::link::fixups::Fixups;
+use crate::link::frames::Cursor;
 use crate::link::ids::{OutputId, Table};
 use crate::link::options::Strip;
 use crate::link::program::{Referent, Site, SymbolId};
@@ -238,9 +239,11 @@ impl Link<'_, '_> {
         let (job, layout, mut bytes) = (self.job, self.layout, Vec::new());
         for id in job.plan.outputs[output].sections() {
             let (fixups, edited) = (Fixups::new(job.program, &job.program.sections[id]), job.frames.find(id));
+            let mut cursor = Cursor::default();
             for fixup in (0..fixups.section.relocations.len()).filter_map(|index| fixups.get(index)) {
                 let (raw, referent) = (fixup.raw, &fixup.referent);
-                let Some(offset) = edited.map_or(Some(raw.offset), |it| job.frames.moved(it, raw.offset)) else {
+                let Some(offset) = edited.map_or(Some(raw.offset), |it| job.frames.moved(it, raw.offset, &mut cursor))
+                else {
                     continue;
                 };
                 let Some(r_sym) = self.symbol_number(symbols, indices, referent) else { continue };

@@ -14,14 +14,17 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::sync::{Mutex, PoisonError};
 
+use backpatch_base::Arch;
 use backpatch_base::diag::Diagnostic;
 use object::elf;
+use rustix::fs::{FallocateFlags, fallocate};
+use rustix::io::Errno;
 use twox_hash::XxHash3_128;
 
 pub use self::relocate::Failure;
 use super::arch::mips_abi::Summary;
 use super::error::Fallible;
-use super::ids::SectionId;
+use super::ids::{OutputId, SectionId};
 use super::layout::{Job, Layout};
 use super::options::BuildId;
 use super::program::{Site, SymbolId};
@@ -45,13 +48,18 @@ pub struct Link<'l, 'a> {
 
 /// Where the output goes. Bytes that are never put are zero.
 pub trait Sink: Sync {
-    fn resize(&self, size: u64) -> io::Result<()>;
+    /// Makes it at least this long.
+    fn extend_to(&self, size: u64) -> io::Result<()>;
     fn put(&self, offset: u64, bytes: &[u8]) -> io::Result<()>;
 }
 
 impl Sink for File {
-    fn resize(&self, size: u64) -> io::Result<()> {
-        self.set_len(size)
+    /// With its blocks allocated at once, a file need not be flushed when it replaces another.
+    fn extend_to(&self, size: u64) -> io::Result<()> {
+        match fallocate(self, FallocateFlags::empty(), 0, size) {
+            Err(Errno::OPNOTSUPP | Errno::INVAL) => self.set_len(size.max(self.metadata()?.len())),
+            result => Ok(result?),
+        }
     }
 
     fn put(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
@@ -60,8 +68,10 @@ impl Sink for File {
 }
 
 impl Sink for Mutex<Vec<u8>> {
-    fn resize(&self, size: u64) -> io::Result<()> {
-        *self.lock().unwrap_or_else(PoisonError::into_inner) = vec![0; size as usize];
+    fn extend_to(&self, size: u64) -> io::Result<()> {
+        let mut bytes = self.lock().unwrap_or_else(PoisonError::into_inner);
+        let size = bytes.len().max(size as usize);
+        bytes.resize(size, 0);
         Ok(())
     }
 
@@ -85,6 +95,19 @@ enum Source<'p> {
     Repeated(&'p [u8]),
 }
 
+/// A share of the writing, for one thread.
+enum Task<'p> {
+    Headers,
+    Batch(&'p [Piece<'p>]),
+}
+
+#[derive(Default)]
+struct Done {
+    hashes: Vec<u8>,
+    failures: Vec<Failure>,
+    warnings: Vec<Diagnostic>,
+}
+
 impl<'l, 'a> Link<'l, 'a> {
     pub fn new(
         job: &'l Job<'l, 'a>,
@@ -97,7 +120,7 @@ impl<'l, 'a> Link<'l, 'a> {
         let referent = |name: &[u8]| {
             program.globals.find(name).map(|id| program.global_referent(id)).filter(|it| it.site != Site::Undefined)
         };
-        let is_final_mips = program.target.arch() == backpatch_base::Arch::Mips && !job.options.is_relocatable();
+        let is_final_mips = program.target.arch() == Arch::Mips && !job.options.is_relocatable();
         let gp = referent(b"_gp").filter(|_| is_final_mips).and_then(|gp| job.sum(layout, &gp, 0)).unwrap_or(0);
         let gp_distance = referent(b"_gp_disp").filter(|_| is_final_mips).map(|referent| referent.id);
         Self { job, layout, selection, needs, abi, got: layout.addresses[program.made.got], gp, gp_distance }
@@ -105,46 +128,54 @@ impl<'l, 'a> Link<'l, 'a> {
 
     /// Writes the file, and returns the relocations that failed, in the order of the output.
     pub fn write(&self, sink: &dyn Sink, warnings: &mut Vec<Diagnostic>) -> Fallible<Vec<Failure>> {
-        let blocks = if self.job.is_flat() { Vec::new() } else { self.elf_blocks(warnings)? };
+        sink.extend_to(self.layout.contents_end)?;
         let mut pieces = self.pieces();
-        pieces.extend(blocks.iter().map(|(offset, bytes)| Piece {
-            offset: *offset,
-            size: bytes.len() as u64,
-            source: Source::Ready(bytes),
-        }));
         pieces.sort_by_key(|piece| piece.offset);
-        let size =
-            pieces.iter().map(|piece| piece.offset + piece.size).max().unwrap_or(0).max(self.layout.contents_end);
-        sink.resize(size)?;
         let mut start = pieces.first().map_or(0, |piece| piece.offset);
         let batches = pieces.chunk_by(|_, next| {
             let fits = next.offset + next.size - start <= BATCH_BYTES;
             start = if fits { start } else { next.offset };
             fits
         });
-        let batches: Vec<_> = batches.collect();
+        let headers = (!self.job.is_flat()).then_some(Task::Headers);
+        let tasks: Vec<_> = headers.into_iter().chain(batches.map(Task::Batch)).collect();
         let hash_place = self.build_id_place();
-        let results = Workers::for_bytes(size).map_with(&batches, |buffer: &mut Vec<u8>, batch| {
-            let mut failures = Vec::new();
-            let bytes = self.render(batch, buffer, &mut failures);
-            sink.put(batch[0].offset, bytes)?;
-            let hash = hash_place.map(|_| XxHash3_128::oneshot_with_seed(batch[0].offset, bytes));
-            io::Result::Ok((hash, failures))
+        let results = Workers::for_bytes(self.layout.contents_end).map_with(&tasks, |buffer: &mut Vec<u8>, task| {
+            let mut done = Done::default();
+            let mut put = |offset, bytes: &[u8]| {
+                done.hashes.extend(
+                    hash_place.iter().flat_map(|_| XxHash3_128::oneshot_with_seed(offset, bytes).to_le_bytes()),
+                );
+                sink.put(offset, bytes)
+            };
+            match task {
+                Task::Batch(batch) => put(batch[0].offset, self.render(batch, buffer, &mut done.failures))?,
+                Task::Headers => {
+                    let blocks = self.elf_blocks(&mut done.warnings)?;
+                    sink.extend_to(
+                        blocks.iter().map(|(offset, bytes)| offset + bytes.len() as u64).max().unwrap_or(0),
+                    )?;
+                    blocks.iter().try_for_each(|(offset, bytes)| put(*offset, bytes))?;
+                }
+            }
+            Fallible::Ok(done)
         });
-        let (hashes, failures): (Vec<_>, Vec<_>) = results.into_iter().collect::<io::Result<_>>()?;
-        if let Some((offset, length)) = hash_place {
-            let hashes: Vec<u8> = hashes.into_iter().flatten().flat_map(u128::to_le_bytes).collect();
-            sink.put(
-                offset,
-                &[0, 1].map(|seed| XxHash3_128::oneshot_with_seed(seed, &hashes).to_le_bytes()).as_flattened()
-                    [..length],
-            )?;
+        let (mut hashes, mut failures) = (Vec::new(), Vec::new());
+        for done in results {
+            let done = done?;
+            hashes.extend(done.hashes);
+            failures.extend(done.failures);
+            warnings.extend(done.warnings);
         }
-        Ok(failures.concat())
+        if let Some((offset, length)) = hash_place {
+            let id = [0, 1].map(|seed| XxHash3_128::oneshot_with_seed(seed, &hashes).to_le_bytes());
+            sink.put(offset, &id.as_flattened()[..length])?;
+        }
+        Ok(failures)
     }
 
     /// The offset in the file of a section's copy, if it has one.
-    fn file_offset(&self, output: super::ids::OutputId, address: u64) -> Option<u64> {
+    fn file_offset(&self, output: OutputId, address: u64) -> Option<u64> {
         let (described, placed) = (&self.job.plan.outputs[output], &self.layout.outputs[output]);
         let is_stored = described.has_contents() && (described.has(elf::SHF_ALLOC) || !self.job.is_flat());
         is_stored.then(|| placed.offset + (address - placed.address))
@@ -209,6 +240,10 @@ impl<'l, 'a> Link<'l, 'a> {
                         buffer.extend_from_slice(data);
                     }
                     self.relocate(id, &mut buffer[start..], failures);
+                    if self.job.plan.reverses(id, &program.sections[id]) {
+                        buffer[start..].reverse();
+                        buffer[start..].chunks_exact_mut(program.target.pointer_bytes()).for_each(<[u8]>::reverse);
+                    }
                 }
             }
         }

@@ -6,8 +6,9 @@ use object::elf;
 use super::Link;
 use crate::link::arch::{mips, mips_abi, x86};
 use crate::link::fixups::{Fault, Fixup, Fixups};
+use crate::link::frames::Cursor;
 use crate::link::ids::SectionId;
-use crate::link::input::elf::Section;
+use crate::link::input::elf::{Home, Section};
 use crate::link::options::Reaction;
 use crate::link::program::{Dropped, Referent, Site, SymbolId};
 use crate::link::scan::SlotKey;
@@ -39,8 +40,10 @@ impl Link<'_, '_> {
         let (section, edited) = (&program.sections[id], frames.find(id));
         let (fixups, address) = (Fixups::new(program, section), self.layout.addresses[id]);
         let mut patcher = Patcher { link: self, fixups, section, address, bytes, skipped: None };
+        let mut cursor = Cursor::default();
         for (index, raw) in section.relocations.iter().enumerate() {
-            let Some(offset) = edited.map_or(Some(raw.offset), |edited| frames.moved(edited, raw.offset)) else {
+            let Some(offset) = edited.map_or(Some(raw.offset), |edited| frames.moved(edited, raw.offset, &mut cursor))
+            else {
                 continue;
             };
             let result = patcher.fixups.decode(index, raw).and_then(|mut fixup| {
@@ -174,17 +177,9 @@ impl Patcher<'_, '_> {
         let (program, options) = (self.link.job.program, self.link.job.options);
         let SymbolId::Global(id) = fixup.referent.id else { return self.section.has(elf::SHF_ALLOC) };
         let global = &program.globals.table[id];
-        let was_dropped = || {
-            program.objects[self.section.object]
-                .symbols
-                .get(fixup.raw.symbol)
-                .is_some_and(|it| it.home != crate::link::input::elf::Home::Undefined)
-        };
-        let is_weak = program.objects[self.section.object]
-            .symbols
-            .get(fixup.raw.symbol)
-            .is_some_and(|it| it.info.st_bind() == elf::STB_WEAK);
-        let is_excused = global.is_nocall || (is_weak && !was_dropped()) || !self.section.has(elf::SHF_ALLOC);
+        let mention = program.objects[self.section.object].symbols.get(fixup.raw.symbol);
+        let is_weak = mention.is_some_and(|it| it.info.st_bind() == elf::STB_WEAK && it.home == Home::Undefined);
+        let is_excused = global.is_nocall || is_weak || !self.section.has(elf::SHF_ALLOC);
         !is_excused && options.undefined == Reaction::Error
     }
 

@@ -14,7 +14,12 @@ use crate::link::program::{Made, Object, Reason, Site};
 pub fn allocate_commons(loader: &mut Loader<'_>, target: Target, options: &Options) -> Fallible<()> {
     let small_limit = options.small_data_limit.unwrap_or(8);
     let mut sections = HashMap::default();
-    for global in loader.globals.table.iter_mut().filter(|global| global.strength == Strength::Common) {
+    let mut commons: Vec<_> =
+        loader.globals.table.iter_mut().filter(|global| global.strength == Strength::Common).collect();
+    if options.sort_commons {
+        commons.sort_by_key(|global| if let Site::Absolute(align) = global.site { !align } else { 0 });
+    }
+    for global in commons {
         let (Some(object), Site::Absolute(align)) = (global.definer, global.site) else { continue };
         let (name, extra): (&[u8], _) = match global.kind {
             elf::STT_TLS => (b".tcommon", elf::SHF_TLS),
