@@ -38,7 +38,7 @@ impl Build {
     #[track_caller]
     fn check(&self, driver: &str, arguments: &str, expected: &str) {
         let link = format!("{} -B bin -static {arguments}", gnu(self.target, driver));
-        self.scratch.run(&link).ok();
+        self.scratch.run(&format!("backpatch verify -- {link}")).ok();
         self.prints(expected);
     }
 
