@@ -5,6 +5,9 @@ use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
+use rustix::fs::{FallocateFlags, fallocate};
+use rustix::io::Errno;
+
 /// The permissions of a new file, before the umask.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
@@ -43,6 +46,15 @@ pub fn write_with<T, E: From<io::Error>>(
     let value = fill(draft.as_file_mut())?;
     draft.persist(path).map_err(|error| error.error)?;
     Ok(value)
+}
+
+/// Makes `file` at least `size` bytes long. With its blocks allocated at once, it is quicker to
+/// write, and need not be flushed when it replaces another file.
+pub fn allocate(file: &File, size: u64) -> io::Result<()> {
+    match fallocate(file, FallocateFlags::empty(), 0, size) {
+        Err(Errno::OPNOTSUPP | Errno::INVAL) => file.set_len(size.max(file.metadata()?.len())),
+        result => Ok(result?),
+    }
 }
 
 #[cfg(test)]

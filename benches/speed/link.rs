@@ -69,8 +69,10 @@ fn many_objects(count: usize) -> Vec<PathBuf> {
             }
             std::fs::write(folder.join(format!("{number}.o")), object).unwrap();
         }
-        scratch.write("main.c", "int main(void) { return 0; }");
-        scratch.command("gcc -c main.c -o").arg(folder.join(format!("{count}.o"))).finish().ok();
+        // All of it is used, so that a linker which drops unused code by default has the same work.
+        let calls: String = (0..20).map(|n| format!("unit00000_{n}(0);")).collect();
+        scratch.write("main.c", format!("int main(void) {{ {calls} }}"));
+        scratch.command("gcc -w -c main.c -o").arg(folder.join(format!("{count}.o"))).finish().ok();
     });
     (0..=count).map(|number| folder.join(format!("{number}.o"))).collect()
 }

@@ -105,6 +105,13 @@ impl<'p, 'a> Fixups<'p, 'a> {
         Ok(Fixup { index, raw, kind, referent })
     }
 
+    /// The relocations with their numbers, less the many MIPS hints, which we never act on.
+    #[inline(always)]
+    pub fn active(&self) -> impl Iterator<Item = (usize, Relocation)> + use<'a> {
+        let hint = mips::R_MIPS_JALR.number.filter(|_| self.program.target.arch() == Arch::Mips);
+        self.section.relocations.iter().enumerate().filter(move |(_, raw)| Some(raw.number) != hint)
+    }
+
     pub fn get(&self, index: usize) -> Option<Fixup> {
         self.decode(index, self.section.relocations.get(index)?).ok()
     }
@@ -132,7 +139,7 @@ impl<'p, 'a> Fixups<'p, 'a> {
 
     #[inline]
     fn low_addend(&self, high: &Fixup, kind: &Kind) -> Option<i64> {
-        const USUAL_REACH: usize = 16;
+        const USUAL_REACH: usize = 256;
         let (relocations, key) = (self.section.relocations, (high.raw.symbol, kind.number?));
         let mut near = (high.index + 1..high.index + USUAL_REACH).map_while(|index| relocations.get(index));
         let low = near.find(|low| (low.symbol, low.number) == key).or_else(|| self.distant(high.index, key))?;

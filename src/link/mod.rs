@@ -50,7 +50,7 @@ pub use self::input::files::{Contents, Disk, Files, MemoryFiles};
 use self::input::files::{Store, path_of};
 use self::layout::{Job, Plan};
 use self::merge::Merged;
-use self::options::Format;
+
 pub use self::options::{Options, Query};
 use self::output::{Link, Sink};
 use self::scan::Needs;
@@ -161,8 +161,8 @@ fn phases(
     frames.compact(&program, &selection);
 
     let needs = if is_final { Needs::scan(&program, &selection, &frames) } else { Needs::default() };
-    let is_flat = options.format == Format::Binary || script.writes_binary;
-    let mut sizes = output::tables::sizes((options, is_flat), (&program, &selection), &frames, &needs, &abi)?;
+
+    let mut sizes = output::tables::sizes((options, script), (&program, &selection), &frames, &needs, &abi)?;
 
     let plan =
         Plan::new(options, script, (&program, &selection), &|id| !program.is_made(id) || sizes[id] > 0, complaints);

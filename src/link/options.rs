@@ -4,6 +4,8 @@ use std::path::PathBuf;
 
 use backpatch_base::{Endian, Target};
 
+use super::script::Script;
+
 /// The inputs and settings of one link. [`Options::parse`] reads them from GNU ld's command line.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -164,6 +166,10 @@ impl Options {
     /// Whether the input list names anything.
     pub fn has_inputs(&self) -> bool {
         !self.inputs.is_empty()
+    }
+
+    pub(super) fn is_flat(&self, script: &Script<'_>) -> bool {
+        self.format == Format::Binary || script.writes_binary
     }
 
     /// Whether the output is an object for a later link, rather than a program.

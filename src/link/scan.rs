@@ -10,7 +10,7 @@ use super::arch::{mips, x86};
 use super::fixups::{Fixup, Fixups};
 use super::frames::{Cursor, Frames};
 use super::ids::SectionId;
-use super::program::{Program, Referent, SymbolId};
+use super::program::{Program, Referent, Site, SymbolId};
 use super::select::Selection;
 use crate::reloc::{Formula, Range, Slot};
 
@@ -20,6 +20,8 @@ pub struct Needs {
     pub slot_words: u32,
     /// The addresses that MIPS code reaches through page entries, which only the layout can count.
     pub paged: Vec<(Referent, i64)>,
+    /// For each 64 KiB of a section, the least and the greatest offset so reached. They stand for all between.
+    paged_spans: HashMap<(SectionId, i64), [i64; 2]>,
     pub ifuncs: Numbered<SymbolId, Referent>,
     pub pic_stubs: Numbered<SymbolId, Referent>,
     /// Sections with a reference that does not say plainly which piece it means.
@@ -95,13 +97,21 @@ impl Needs {
             }
             let (fixups, edited) = (Fixups::new(program, section), frames.find(id));
             let mut cursor = Cursor::default();
-            for (index, raw) in section.relocations.iter().enumerate() {
+            for (index, raw) in fixups.active() {
                 if let Ok(fixup) = fixups.decode(index, raw)
                     && edited.is_none_or(|edited| frames.moved(edited, raw.offset, &mut cursor).is_some())
                 {
                     needs.note(program, &fixups, &fixup);
                 }
             }
+        }
+        for ((section, _), span) in needs.paged_spans.drain() {
+            let start = Referent {
+                id: SymbolId::Local(program.made.object, 0),
+                site: Site::In(section, 0),
+                kind: elf::STT_SECTION,
+            };
+            needs.paged.extend(span.map(|offset| (start, offset)));
         }
         for is_near in [true, false] {
             for (key, usage) in needs.slots.entries.iter_mut().filter(|(_, usage)| usage.is_near == is_near) {
@@ -110,6 +120,18 @@ impl Needs {
             }
         }
         needs
+    }
+
+    fn note_page(&mut self, program: &Program<'_>, referent: Referent, addend: i64) {
+        let keeps_order = |id| !program.sections[id].has(elf::SHF_MERGE) && !program.sections[id].is_frames();
+        match referent.site {
+            Site::In(section, start) if keeps_order(section) => {
+                let offset = start as i64 + addend;
+                let span = self.paged_spans.entry((section, offset >> 16)).or_insert([offset; 2]);
+                *span = [span[0].min(offset), span[1].max(offset)];
+            }
+            _ => self.paged.push((referent, addend)),
+        }
     }
 
     #[inline(always)]
@@ -130,7 +152,7 @@ impl Needs {
         if let Some(slot) = fixup.slot() {
             let Ok(addend) = fixups.addend(fixup) else { return };
             if slot == Slot::Page {
-                self.paged.push((referent, addend));
+                self.note_page(program, referent, addend);
             } else if arch == Arch::Mips || !x86::is_tls_call(slot) || x86::tls_sequence(fixups, fixup).is_none() {
                 let usage = self
                     .slots

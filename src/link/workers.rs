@@ -28,17 +28,6 @@ impl Workers {
         Self(if wanted > 1 { wanted.min(*CORES) } else { 1 })
     }
 
-    /// Runs two jobs, side by side if there is a thread for it.
-    pub fn join<A, B: Send>(self, first: impl FnOnce() -> A, second: impl Fn() -> B + Sync) -> (A, B) {
-        if self.0 == 1 {
-            return (first(), second());
-        }
-        thread::scope(|scope| {
-            let helper = thread::Builder::new().spawn_scoped(scope, &second);
-            (first(), helper.map_or_else(|_| second(), finish))
-        })
-    }
-
     /// The results, in the order of `items`.
     pub fn map<'i, T: Sync, R: Send>(self, items: &'i [T], job: impl Fn(&'i T) -> R + Sync) -> Vec<R> {
         self.map_with(items, |(), item| job(item))

@@ -134,7 +134,7 @@ impl Field {
     }
 
     /// Checks `value` and stores it in the word that starts `place`, which must be long enough.
-    #[inline]
+    #[inline(always)]
     pub fn write(self, place: &mut [u8], endian: Endian, value: i64) -> Result<(), FieldError> {
         self.check(value)?;
         let carry = if self.dropped == DroppedBits::Carry { 1 << (self.shift - 1) } else { 0 };

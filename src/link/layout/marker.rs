@@ -94,7 +94,7 @@ impl Pass<'_, '_> {
         let end_of_last =
             |is_wanted: &dyn Fn(&Output<'_>) -> bool| present().rfind(|(_, it)| is_wanted(it)).map(|(id, _)| end(id));
         let within = |section, offset| {
-            plan.output_of[section].map(|id| Value::at(id, layout, layout.addresses[section] + offset))
+            plan.output_of[section].map(|id| Value::at(id, layout, layout.addresses[section].wrapping_add(offset)))
         };
         let value = match marker {
             Marker::Start(name) => plan.named(name).map(|id| Value::relative(id, 0)),

@@ -136,6 +136,10 @@ impl<'j, 'a> Job<'j, 'a> {
         Self { options, script, program, plan, merged, frames, thread_align, scripted, overridden, markers }
     }
 
+    pub fn is_flat(&self) -> bool {
+        self.options.is_flat(self.script)
+    }
+
     fn page_size(&self) -> u64 {
         self.options.page_size.unwrap_or(builtin::page_size(self.program.target))
     }

@@ -12,7 +12,7 @@ use super::plan::{Item, Output, Step};
 use super::{COMMON_PAGE_SIZE, Filler, Job, Layout, Placed, RegionUse, align_up};
 use crate::link::error::{Position, show};
 use crate::link::ids::{GlobalId, OutputId};
-use crate::link::options::{Format, Paging};
+use crate::link::options::Paging;
 use crate::link::script::{Action, Expr, Fill, Statement};
 
 pub struct Pass<'j, 'a> {
@@ -168,7 +168,7 @@ impl<'j, 'a> Pass<'j, 'a> {
         let input_align = setting(command.and_then(|it| it.input_align.as_ref()));
         let asked_start = job.options.section_starts.iter().find(|start| start.0.as_bytes() == output.name);
         let address = asked_start.map(|start| start.1).or(setting(command.and_then(|it| it.address.as_ref())));
-        let mut align = input_align.unwrap_or(output.align).max(asked_align.unwrap_or(1));
+        let mut align = input_align.unwrap_or(output.align).max(asked_align.unwrap_or(1)).max(1);
         if output.has(elf::SHF_TLS) && self.previous.is_none_or(|it| !job.plan.outputs[it].has(elf::SHF_TLS)) {
             align = align.max(job.thread_align);
         }
@@ -332,11 +332,5 @@ impl<'j, 'a> Pass<'j, 'a> {
         }
         let is_overlay = output.command().is_some_and(|command| command.is_overlay);
         self.layout.regions[index].next = if is_overlay { next.max(end) } else { end };
-    }
-}
-
-impl Job<'_, '_> {
-    pub fn is_flat(&self) -> bool {
-        self.options.format == Format::Binary || self.script.writes_binary
     }
 }

@@ -5,11 +5,11 @@ use std::ops::Range;
 use backpatch_base::Arch;
 use object::elf::{self, ProgramFlags, ProgramType};
 
+use super::align_up;
 use super::pass::Pass;
-use super::{Layout, align_up};
 use crate::link::arch::mips::THREAD_POINTER_BIAS;
 use crate::link::error::show;
-use crate::link::ids::OutputId;
+use crate::link::ids::{OutputId, Table};
 use crate::link::options::Paging;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -191,15 +191,19 @@ impl Pass<'_, '_> {
     }
 
     fn load_align(&self, draft: &Draft) -> u64 {
-        let needed =
-            draft.members.iter().map(|&id| self.layout.outputs[id].align.next_power_of_two()).max().unwrap_or(1);
+        let needed = draft
+            .members
+            .iter()
+            .map(|&id| self.layout.outputs[id].align.min(1 << 31).next_power_of_two())
+            .max()
+            .unwrap_or(1);
         if self.job.options.paging == Paging::Paged { self.job.page_size() } else { needed }
     }
 
     fn place_in_file(&mut self, drafts: &[Draft]) {
         let (job, header_size) = (self.job, self.layout.header_size);
         let mut end = header_size;
-        let mut is_placed = crate::link::ids::Table::<OutputId, _>::filled(false, job.plan.outputs.len());
+        let mut is_placed = Table::<OutputId, _>::filled(false, job.plan.outputs.len());
         let loads = || drafts.iter().filter(|draft| draft.kind == elf::PT_LOAD);
         self.layout.header_address = None;
         if let Some(first) = loads().skip_while(|draft| draft.headers.is_none()).find_map(|draft| draft.members.first())
@@ -226,7 +230,7 @@ impl Pass<'_, '_> {
         }
         let mut last = None;
         for (id, output) in job.plan.ordered() {
-            let Layout { outputs, .. } = &mut self.layout;
+            let outputs = &mut self.layout.outputs;
             if is_placed[id] {
                 last = Some(outputs[id]);
             } else if output.has_contents() && outputs[id].size > 0 {

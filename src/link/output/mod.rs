@@ -17,8 +17,6 @@ use std::sync::{Mutex, PoisonError};
 use backpatch_base::Arch;
 use backpatch_base::diag::Diagnostic;
 use object::elf;
-use rustix::fs::{FallocateFlags, fallocate};
-use rustix::io::Errno;
 use twox_hash::XxHash3_128;
 
 pub use self::relocate::Failure;
@@ -54,12 +52,8 @@ pub trait Sink: Sync {
 }
 
 impl Sink for File {
-    /// With its blocks allocated at once, a file need not be flushed when it replaces another.
     fn extend_to(&self, size: u64) -> io::Result<()> {
-        match fallocate(self, FallocateFlags::empty(), 0, size) {
-            Err(Errno::OPNOTSUPP | Errno::INVAL) => self.set_len(size.max(self.metadata()?.len())),
-            result => Ok(result?),
-        }
+        backpatch_base::output::allocate(self, size)
     }
 
     fn put(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {

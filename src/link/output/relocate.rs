@@ -41,7 +41,7 @@ impl Link<'_, '_> {
         let (fixups, address) = (Fixups::new(program, section), self.layout.addresses[id]);
         let mut patcher = Patcher { link: self, fixups, section, address, bytes, skipped: None };
         let mut cursor = Cursor::default();
-        for (index, raw) in section.relocations.iter().enumerate() {
+        for (index, raw) in patcher.fixups.active() {
             let Some(offset) = edited.map_or(Some(raw.offset), |edited| frames.moved(edited, raw.offset, &mut cursor))
             else {
                 continue;
@@ -179,7 +179,10 @@ impl Patcher<'_, '_> {
         let global = &program.globals.table[id];
         let mention = program.objects[self.section.object].symbols.get(fixup.raw.symbol);
         let is_weak = mention.is_some_and(|it| it.info.st_bind() == elf::STB_WEAK && it.home == Home::Undefined);
-        let is_excused = global.is_nocall || is_weak || !self.section.has(elf::SHF_ALLOC);
+        // What only describes code may outlive it.
+        let was_defined_here = mention.is_some_and(|it| it.home != Home::Undefined);
+        let only_describes = self.section.is_debug() || (was_defined_here && !self.section.has(elf::SHF_ALLOC));
+        let is_excused = global.is_nocall || is_weak || only_describes;
         !is_excused && options.undefined == Reaction::Error
     }
 

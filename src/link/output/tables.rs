@@ -14,6 +14,7 @@ use crate::link::ids::{SectionId, Table};
 use crate::link::options::{BuildId, Options};
 use crate::link::program::Program;
 use crate::link::scan::Needs;
+use crate::link::script::Script;
 use crate::link::select::Selection;
 use crate::reloc::Slot;
 
@@ -30,7 +31,7 @@ fn build_id_bytes(options: &Options) -> Option<u64> {
 
 /// The size of each section in the output, before merging and before the GOT has page entries.
 pub fn sizes(
-    (options, is_flat): (&Options, bool),
+    (options, script): (&Options, &Script<'_>),
     (program, selection): (&Program<'_>, &Selection<'_>),
     frames: &Frames,
     needs: &Needs,
@@ -71,8 +72,9 @@ pub fn sizes(
         (made.mips_registers, abi.registers.map(|_| MIPS_RECORD_BYTES)),
     ];
     // Nothing reads these from a flat image, unless the script has a use for them.
-    for (id, size) in
-        optional.into_iter().filter(|&(id, _)| selection.is_live(id) && (!is_flat || selection.claims[id].is_some()))
+    for (id, size) in optional
+        .into_iter()
+        .filter(|&(id, _)| selection.is_live(id) && (!options.is_flat(script) || selection.claims[id].is_some()))
     {
         sizes[id] = size.unwrap_or(0);
     }

@@ -10,7 +10,7 @@ use super::ids::{GlobalId, Id, ObjectId};
 use super::input::elf::Home;
 use super::options::Reports;
 use super::output::Link;
-use super::program::{Dropped, Program, Reason};
+use super::program::{Dropped, Object, Program, Reason};
 
 /// The reports that need only the resolved symbols, so that a failed link gives them too.
 pub fn of_search(out: &mut String, program: &Program<'_>, reports: &Reports) -> fmt::Result {
@@ -68,8 +68,7 @@ fn in_units(bytes: u64) -> String {
 
 /// The external symbol table after the listed objects, and after each round of the search.
 fn rounds(out: &mut String, program: &Program<'_>) -> fmt::Result {
-    let round_of =
-        |object: &super::program::Object<'_>| if let Reason::Pulled { round, .. } = object.reason { round } else { 0 };
+    let round_of = |object: &Object<'_>| if let Reason::Pulled { round, .. } = object.reason { round } else { 0 };
     let (mut known, mut loaded) = (vec![false; program.globals.table.len()], 0);
     program.roots.iter().for_each(|root| known[root.index()] = true);
     for objects in program.inputs().chunk_by(|a, b| round_of(a) == round_of(b)) {
@@ -96,9 +95,8 @@ fn rounds(out: &mut String, program: &Program<'_>) -> fmt::Result {
 
 /// The chain of references from a symbol or a member back to the input list.
 fn why(out: &mut String, program: &Program<'_>, name: &str) -> fmt::Result {
-    let is_named = |object: &&super::program::Object<'_>| {
-        object.name.member == Some(name.as_bytes()) || object.name.to_string() == name
-    };
+    let is_named =
+        |object: &&Object<'_>| object.name.member == Some(name.as_bytes()) || object.name.to_string() == name;
     let by_file = || program.objects.entries().find(|(_, object)| is_named(object)).map(|(id, _)| id);
     let global = program.globals.named(name.as_bytes());
     let mut next: Option<ObjectId> = match (global.and_then(|global| global.definer), by_file()) {

@@ -1,7 +1,7 @@
 //! Takes objects into the program, one at a time, under the control statements and `--wrap`.
 
-use backpatch_base::Target;
 use backpatch_base::diag::Diagnostic;
+use backpatch_base::{Arch, Target};
 use foldhash::{HashMap, HashSet};
 use object::elf;
 
@@ -148,8 +148,10 @@ impl<'a> Loader<'a> {
                 clash("the command line asks for the other byte order".into())
             }
             // `-EL` overrides the byte order of a MIPS emulation.
-            (_, Some(asked), Some(_)) if asked.triple().starts_with("mips") && asked.arch() == found.arch() => Ok(()),
-            (_, Some(asked), _) if asked != found => clash(format!("the command line asks for {asked}")),
+            (_, Some(asked), Some(_)) if asked.arch() == Arch::Mips && found.arch() == Arch::Mips => Ok(()),
+            (_, Some(asked), _) if asked.triple() != found.triple() => {
+                clash(format!("the command line asks for {asked}"))
+            }
             _ => Ok(()),
         }
     }

@@ -82,18 +82,7 @@ impl<'a> Attempt<'a> {
         let listed =
             entries.iter().filter_map(|entry| if let Entry::Object(_, file) = entry { Some(&**file) } else { None });
         let listed: Vec<&Elf<'a>> = listed.collect();
-        // A library such as glibc adds this much. Room that stays unused is never touched.
-        let from_libraries =
-            if entries.iter().any(|entry| matches!(entry, Entry::Library(it) if it.directory_size() > 1000)) {
-                4000
-            } else {
-                16
-            };
-        self.loader.globals.reserve(
-            listed.iter().map(|file| file.symbols.count - file.symbols.first_global).max().unwrap_or(0) as usize
-                + from_libraries,
-        );
-        self.loader.sections.reserve(listed.iter().map(|file| file.sections.len()).sum::<usize>() + 2 * from_libraries);
+        self.reserve(&listed);
         for &(position, control) in controls {
             self.loader.obey(control, &listed)?;
             if let Order::Library(name) = control.order {
@@ -120,6 +109,21 @@ impl<'a> Attempt<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Growing a table touches its memory twice, while room that stays unused is never touched.
+    fn reserve(&mut self, listed: &[&Elf<'a>]) {
+        const MOST_FROM_LIBRARIES: usize = 3000;
+        let offered = self
+            .inputs
+            .entries
+            .iter()
+            .map(|entry| if let Entry::Library(it) = entry { it.directory_size() } else { 0 });
+        let pulled = offered.sum::<usize>().min(MOST_FROM_LIBRARIES);
+        let mentions: usize = listed.iter().map(|file| (file.symbols.count - file.symbols.first_global) as usize).sum();
+        self.loader.globals.reserve(mentions / 2 + pulled);
+        self.loader.sections.reserve(listed.iter().map(|file| file.sections.len()).sum::<usize>() + 2 * pulled + 16);
+        self.loader.objects.reserve(listed.len() + pulled / 4 + 1);
     }
 
     fn add_library(&mut self, library: Library<'a>, position: usize) -> LibraryId {
