@@ -115,7 +115,7 @@ fn a_got_past_64_kib_is_refused_unless_the_code_can_reach_it() {
     ".section .far,\"a\"; .globl v; v: .long 42"
 )]
 #[case::a_distance_from_the_symbol_of_merged_strings(
-    ".byte 0x0f,0xb6,0x3d\n.reloc ., R_X86_64_PC32, .strings+4\n.long 0",
+    ".section .strings,\"aMS\",@progbits,1; .text; .byte 0x0f,0xb6,0x3d\n.reloc ., R_X86_64_PC32, .strings+4\n.long 0",
     ".section .strings,\"aMS\",@progbits,1; .asciz \"pad\", \"pad\", \"*\""
 )]
 fn x86_64_programs_run(#[case] code: &str, #[case] rest: &str) {
