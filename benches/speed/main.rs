@@ -3,6 +3,7 @@
 //! Arguments choose groups by name.
 
 mod encode;
+mod link;
 mod measure;
 mod mips;
 mod relax;
@@ -15,8 +16,14 @@ use measure::Row;
 
 type Group = fn() -> Vec<Row>;
 
-const GROUPS: &[(&str, Group)] =
-    &[("mips", mips::rows), ("x86", x86::rows), ("relax", relax::rows), ("run", run::rows), ("encode", encode::rows)];
+const GROUPS: &[(&str, Group)] = &[
+    ("link", link::rows),
+    ("mips", mips::rows),
+    ("x86", x86::rows),
+    ("relax", relax::rows),
+    ("run", run::rows),
+    ("encode", encode::rows),
+];
 
 fn main() -> io::Result<()> {
     let chosen: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();

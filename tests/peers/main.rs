@@ -1,6 +1,7 @@
 //! Comparisons with other people's tools: `make test-peers`.
 
 mod directives;
+mod link;
 mod mips;
 mod mld;
 mod relax;

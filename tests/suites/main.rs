@@ -1,5 +1,5 @@
 //! The long outside suites: `make test-suites`.
 
 mod gas_mips;
-mod x86;
 mod torture;
+mod x86;

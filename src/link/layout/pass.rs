@@ -172,8 +172,7 @@ impl<'j, 'a> Pass<'j, 'a> {
         if output.has(elf::SHF_TLS) && self.previous.is_none_or(|it| !job.plan.outputs[it].has(elf::SHF_TLS)) {
             align = align.max(job.thread_align);
         }
-        let is_empty =
-            !output.items.iter().any(|item| item.section().map_or(item.divides(), |id| self.layout.sizes[id] > 0));
+        let is_empty = output.sections().all(|id| self.layout.sizes[id] == 0);
         let is_allocated = output.has(elf::SHF_ALLOC) && !job.options.is_relocatable();
         let region = if is_allocated { self.region_for(output, address) } else { None };
         let unaligned = match (address, region) {
@@ -191,7 +190,10 @@ impl<'j, 'a> Pass<'j, 'a> {
         let end = self.dot;
         self.layout.outputs[id].size = end - start;
         self.at = output.source.map(|source| source.0.at);
-        if !is_allocated || is_empty {
+        let defines_symbols = || {
+            output.items.iter().any(|item| matches!(item, Item::Statement(Statement { action: Action::Assign(_), .. })))
+        };
+        if !is_allocated || (end == start && !defines_symbols()) {
             self.dot = before;
             return;
         }
@@ -200,7 +202,7 @@ impl<'j, 'a> Pass<'j, 'a> {
         }
         self.previous = Some(id);
         if !output.takes_memory() {
-            self.dot = unaligned;
+            self.dot = start;
             return;
         }
         self.loading[region.unwrap_or(job.script.regions.len())] = loading;
