@@ -13,7 +13,7 @@ use super::{COMMON_PAGE_SIZE, Filler, Job, Layout, Placed, RegionUse, align_up};
 use crate::link::error::{Position, show};
 use crate::link::ids::{GlobalId, OutputId};
 use crate::link::options::Paging;
-use crate::link::script::{Action, Expr, Fill, Statement};
+use crate::link::script::{Action, Expr, Fill, Function, Statement};
 
 pub struct Pass<'j, 'a> {
     pub job: &'j Job<'j, 'a>,
@@ -136,6 +136,12 @@ impl<'j, 'a> Pass<'j, 'a> {
         match (value.base, self.current) {
             (Base::None, Some(output)) => Value::relative(output, value.number),
             (Base::None, None) => Value::absolute(value.number),
+            // Between sections, `.` is still a place in the image rather than a constant.
+            (Base::Absolute, None)
+                if let (Expr::Dot | Expr::Call(Function::Align, _), Some(previous)) = (expression, self.previous) =>
+            {
+                Value::at(previous, &self.layout, value.number)
+            }
             _ => value,
         }
     }
