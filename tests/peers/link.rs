@@ -140,7 +140,7 @@ fn gnu_ld_accepts_a_partial_link(#[values(Mips, I386, X86_64)] target: Target) {
 }
 
 #[rstest]
-fn gnu_lds_own_script_works(#[values(Mips, X86_64)] target: Target) {
+fn gnu_lds_own_script_works(#[values(Mips, I386)] target: Target) {
     let build = Build::new(target);
     let verbose = build.gnu("ld", "--verbose").stdout;
     build.scratch.write("gnu.ld", verbose.split(&"=".repeat(50)).nth(1).unwrap());
