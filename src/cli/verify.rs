@@ -104,18 +104,28 @@ fn check_finished(arguments: &Arguments, image: &Path) -> Result<Report, Failure
 }
 
 fn link_and_check(arguments: &Arguments, plan: &Plan, link: &LinkCommand, scratch: &Path) -> Result<Report, Failure> {
-    let own_map = (link.takes_map && arguments.map.is_none()).then(|| scratch.join("map"));
-    let mut words = [&link.program[..], &link.arguments].concat();
-    words.extend(own_map.iter().map(|map| [OsString::from("-Map="), map.into()].into_iter().collect()));
-    let run = |words: &Vec<OsString>| {
+    let step = |words: &[OsString]| {
         let mut step = command(words);
-        step.envs(plan.environment.iter().cloned());
         // Standard output is for the report.
-        let status = step.stdout(io::stderr()).status().map_err(Failure::of_file("run", Path::new(&words[0])))?;
+        step.envs(plan.environment.iter().cloned()).stdout(io::stderr());
+        step
+    };
+    let run = |words: &Vec<OsString>| {
+        let status = step(words).status().map_err(Failure::of_file("run", Path::new(&words[0])))?;
         let failed = || Failure::new(format!("{} failed ({status}), so there is no link to check", words[0].display()));
         status.success().then_some(()).ok_or_else(failed)
     };
-    plan.before.iter().chain([&words]).try_for_each(run)?;
+    plan.before.iter().try_for_each(run)?;
+    let words = [&link.program[..], &link.arguments].concat();
+    let own_map = (link.takes_map && arguments.map.is_none()).then(|| scratch.join("map"));
+    let with_map = |map: &PathBuf| {
+        step(&words).arg([OsString::from("-Map="), map.into()].into_iter().collect::<OsString>()).output().ok()
+    };
+    // Some linkers, such as wild, refuse -Map. The command then runs as it was given.
+    match own_map.as_ref().and_then(with_map).filter(|ended| ended.status.success()) {
+        Some(ended) => io::stderr().write_all(&ended.stderr)?,
+        None => run(&words)?,
+    }
     let map = arguments.map.clone().or(own_map.or(link.map.clone()).filter(|map| map.is_file()));
     let report = verify::verify_files(&link.output, &link.arguments, map.as_deref()).map_err(Failure::new)?;
     plan.after.iter().try_for_each(run)?;

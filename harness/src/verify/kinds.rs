@@ -58,6 +58,8 @@ pub enum Holds {
     Callee,
     /// On MIPS: the address for a global symbol, and the nearest 64 KiB boundary for a local one.
     AddressOrPage,
+    /// The nearest 64 KiB boundary, for any symbol.
+    Page,
     ThreadOffset,
     NegatedThreadOffset,
     /// Two slots: a module and a variable's offset in it.
@@ -79,6 +81,7 @@ pub enum Reach {
     /// The field leads from its place to the GOT, whatever its symbol.
     TheGot,
     Size,
+    ModuleNumber,
     /// Marks a MIPS `jalr` or `jr` that may become a branch.
     JumpHint,
     /// Marks the call through a TLS descriptor.
@@ -104,6 +107,8 @@ macro_rules! kinds {
     };
 }
 
+pub const R_MIPS_PCHI16: u32 = 64;
+const R_MIPS_PCLO16: u32 = 65;
 const R_MIPS_PC32: u32 = 248;
 
 kinds! { MIPS:
@@ -120,6 +125,12 @@ kinds! { MIPS:
     R_MIPS_CALL16 Immediate, Slot(Got, Callee), "G - GP";
     R_MIPS_GPREL32 Signed(4), Direct(Got), "S + A - GP";
     R_MIPS_GOT_DISP Immediate, Slot(Got, Address), "G - GP";
+    R_MIPS_64 Signed(8), Direct(Zero), "S + A";
+    R_MIPS_GOT_PAGE Immediate, Slot(Got, Page), "G - GP";
+    R_MIPS_GOT_OFST Low, Direct(Zero), "(S + A) & 0xffff";
+    R_MIPS_PCHI16 High, Direct(Place), "(S + A - P + 0x8000) >> 16";
+    R_MIPS_PCLO16 Low, Direct(Place), "(S + A - P) & 0xffff";
+    R_MIPS_TLS_DTPMOD32 Unsigned(4), ModuleNumber, "module";
     R_MIPS_GOT_HI16 High, Slot(Got, Address), "(G - GP + 0x8000) >> 16";
     R_MIPS_GOT_LO16 Low, Slot(Got, Address), "(G - GP) & 0xffff";
     R_MIPS_CALL_HI16 High, Slot(Got, Callee), "(G - GP + 0x8000) >> 16";
@@ -157,6 +168,7 @@ kinds! { I386:
     R_386_TLS_LDO_32 Signed(4), Direct(Module), "S + A - DTP";
     R_386_TLS_IE_32 Signed(4), Slot(Got, NegatedThreadOffset), "G + A - GOT";
     R_386_TLS_LE_32 Signed(4), Direct(BelowThreadPointer), "TP - S + A";
+    R_386_TLS_DTPMOD32 Unsigned(4), ModuleNumber, "module";
     R_386_TLS_DTPOFF32 Signed(4), Direct(Module), "S + A - DTP";
     R_386_SIZE32 Unsigned(4), Size, "Z + A";
     R_386_TLS_GOTDESC Signed(4), Slot(Got, Descriptor), "G + A - GOT";
@@ -177,6 +189,7 @@ kinds! { X86_64:
     R_X86_64_PC16 Either(2), Direct(Place), "S + A - P";
     R_X86_64_8 Either(1), Direct(Zero), "S + A";
     R_X86_64_PC8 Signed(1), Direct(Place), "S + A - P";
+    R_X86_64_DTPMOD64 Unsigned(8), ModuleNumber, "module";
     R_X86_64_DTPOFF64 Signed(8), Direct(Module), "S + A - DTP";
     R_X86_64_TPOFF64 Signed(8), Direct(ThreadPointer), "S + A - TP";
     R_X86_64_TLSGD Signed(4), Slot(Place, ModuleAndOffset), "G + A - P";

@@ -84,22 +84,27 @@ pub fn verify(link: &Link<'_>) -> Result<Report, Error> {
         Maker::Unsaid => Search::InTurn,
     };
     // Control statements in objects change which objects are taken, which may bring more statements.
-    let (mut best, mut report, is_contested) = loop {
+    let (mut best, mut report, mut tried) = loop {
         let inputs = Inputs::resolve(&gathered, &options, likeliest, &output.dynamic.needed)?;
         let statements = inputs.new_controls(&gathered)?;
         if statements.is_empty() {
             let (badness, report) = judge(&inputs, &output, link.map);
-            break (badness, report, !gathered.archives.is_empty());
+            let tried = if report.findings.is_empty() { Vec::new() } else { vec![inputs.fingerprint()] };
+            break (badness, report, tried);
         }
         drop(inputs);
         statements.into_iter().try_for_each(|statement| gathered.obey(statement))?;
     };
-    for search in Search::ALL.into_iter().filter(|&search| search != likeliest && is_contested) {
+    for search in Search::ALL.into_iter().filter(|&search| search != likeliest && !gathered.archives.is_empty()) {
         if report.findings.is_empty() {
             break;
         }
-        let (badness, other) =
-            judge(&Inputs::resolve(&gathered, &options, search, &output.dynamic.needed)?, &output, link.map);
+        let inputs = Inputs::resolve(&gathered, &options, search, &output.dynamic.needed)?;
+        if tried.contains(&inputs.fingerprint()) {
+            continue;
+        }
+        tried.push(inputs.fingerprint());
+        let (badness, other) = judge(&inputs, &output, link.map);
         if badness < best {
             (best, report) = (badness, other);
         }
@@ -136,7 +141,7 @@ fn judge<'a>(inputs: &Inputs<'_, 'a>, output: &Output<'a>, map: Option<&str>) ->
         };
         let next = attempt(sources);
         (map_lied, symbols_lied) = (next.0.map_lied, next.0.symbols_lied);
-        if next.1.badness() < best.1.badness() {
+        if next.1.badness() < best.1.badness() && !next.0.gave_up {
             best = next;
         }
     }

@@ -50,6 +50,8 @@ pub enum Doubt {
     ScriptedSymbol,
     /// The object's unwind information is in a form that is not known.
     UnreadableFrames,
+    /// The search for sections reached its limit.
+    NotFound,
 }
 
 /// How many relocations were discarded for one reason.
@@ -208,6 +210,7 @@ impl fmt::Display for Doubt {
         match self {
             Self::UnknownKind(number) => write!(formatter, "relocation kind {number} is not known"),
             Self::ScriptedSymbol => formatter.write_str("the value of a script's symbol cannot be worked out"),
+            Self::NotFound => formatter.write_str("the search for sections reached its limit; give a map"),
             Self::UnreadableFrames => formatter.write_str("the object's .eh_frame is in a form that is not known"),
         }
     }

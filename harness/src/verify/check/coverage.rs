@@ -15,11 +15,12 @@ use crate::decode::x86::decoder;
 use crate::verify::cause::Cause;
 use crate::verify::elf::show;
 use crate::verify::input::object::Role;
-use crate::verify::output::{Action, Form, Region, RegionId, Spot};
+use crate::verify::output::{Action, Form, Maker, Region, RegionId, Spot};
+use crate::verify::report::{Discard, Doubt};
 
 /// The no-operation encodings that the processor manuals recommend, and those that older GNU tools use,
 /// each without its operand-size and segment prefixes.
-const X86_FILLERS: [&[u8]; 14] = [
+const X86_FILLERS: [&[u8]; 15] = [
     &[0x00],
     &[0x90],
     &[0xcc],
@@ -32,6 +33,7 @@ const X86_FILLERS: [&[u8]; 14] = [
     &[0x8d, 0x76, 0x00],
     &[0x8d, 0x74, 0x26, 0x00],
     &[0x8d, 0xb6, 0x00, 0x00, 0x00, 0x00],
+    &[0x8d, 0xbf, 0x00, 0x00, 0x00, 0x00],
     &[0x8d, 0xb4, 0x26, 0x00, 0x00, 0x00, 0x00],
     &[0x8d, 0xbc, 0x27, 0x00, 0x00, 0x00, 0x00],
 ];
@@ -80,7 +82,13 @@ impl<'a> Checker<'_, 'a> {
     pub(super) fn check_coverage(&mut self) {
         let output = self.output;
         let mut pieces = None;
-        for id in output.region_ids().filter(|&id| output.has_section_headers() && holds_inputs(output.region(id))) {
+        if self.layout.gave_up {
+            self.doubt(Doubt::NotFound, None, 0);
+        }
+        for id in output
+            .region_ids()
+            .filter(|&id| output.has_section_headers() && !self.layout.gave_up && holds_inputs(output.region(id)))
+        {
             let region = output.region(id);
             for gap in self.claims.unclaimed(id, region.data.len()) {
                 if region.is_got() {
@@ -121,11 +129,36 @@ impl<'a> Checker<'_, 'a> {
                     .max()
                     .filter(|&length| length > 0)
             });
+            let length = length.or_else(|| self.losing_copy_length(Spot { region: id, offset: offset as u64 }, zeros));
             let Some(length) = length else { return Some(offset) };
             zeros = if bytes[0] == 0 { zeros + length } else { 0 };
             offset += length;
         }
         None
+    }
+
+    /// Unless it collects garbage, wild keeps the losing copies of groups, which nothing refers to.
+    fn losing_copy_length(&mut self, spot: Spot, zeros: usize) -> Option<usize> {
+        let (reader, keeps_them) = (self.reader, self.output.maker() == Maker::Wild && !self.may_remove);
+        let losers = self
+            .inputs
+            .sections()
+            .filter(|(_, section)| keeps_them && section.role == Role::Dropped(Discard::Duplicate));
+        let (start, size) = losers
+            .filter(|(_, section)| !section.data.is_empty())
+            .flat_map(|(_, section)| {
+                let skipped = section.data.iter().take_while(|&&byte| byte == 0).count().min(zeros) as u64;
+                let start = Spot { offset: spot.offset - skipped, ..spot };
+                let is_there = reader.output.bytes(start, section.size).is_some()
+                    && self.layout.occupant(start, section.size).is_none();
+                (is_there && reader.likeness(section, Some(start), &mut Vec::new()).differing == 0)
+                    .then_some((start, section.size))
+            })
+            .max_by_key(|&(start, size)| start.offset + size)
+            .filter(|(start, size)| start.offset + size > spot.offset)?;
+        let address = self.output.address(start);
+        (address..address + size).for_each(|address| self.claims.claim_fixup(self.output, address));
+        Some((start.offset + size - spot.offset) as usize)
     }
 
     fn all_pieces(&self) -> Pieces<'a> {
@@ -201,10 +234,13 @@ impl<'a> Checker<'_, 'a> {
             let is_thread_offset = [block.pointer, block.module_base, block.start]
                 .iter()
                 .any(|base| output.wrap(base.wrapping_add(stored).wrapping_sub(block.start)) <= block_size);
+            // lld reserves more MIPS pages than a section can need.
+            let is_page = stored & 0xffff == 0 && (low..high.saturating_add(0x3_0000)).contains(&stored);
             // The second slot of a MIPS GOT has its top bit set for the loader.
             let is_plausible = matches!(stored, 0 | 1 | 0x8000_0000)
                 || (low & !0xffff..=high.saturating_add(0x1_0000)).contains(&stored)
-                || is_thread_offset;
+                || is_thread_offset
+                || is_page;
             if !is_plausible && !self.inputs.names.all().any(|global| self.address_of(global) == Some(stored)) {
                 self.image_flaw(
                     Cause::StrayBytes,

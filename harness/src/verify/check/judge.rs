@@ -15,7 +15,7 @@ use crate::verify::input::{Definition, GlobalId, Referent, SectionId};
 use crate::verify::kinds::{Base, Field, Reach};
 use crate::verify::output::{Action, Form, Value};
 use crate::verify::read::{Bases, Fit, Meaning, Reading, Site};
-use crate::verify::report::Discard;
+use crate::verify::report::{Discard, Doubt};
 use crate::verify::versions::split_version;
 
 const EF_MIPS_PIC: u32 = 2;
@@ -283,6 +283,7 @@ impl<'a> Checker<'_, 'a> {
             Role::Frames => (self.judge_frame_marker(site, reading, id, offset), Discard::Unused),
             Role::Plain if section.size == 0 => (self.judge_marker(site, reading, id, offset), Discard::Unused),
             Role::Dropped(reason) => (self.judge_dropped(reading, id, offset), reason),
+            Role::Plain if self.layout.gave_up => return Ok(Verdict::Unverified(Doubt::NotFound)),
             Role::Plain | Role::Metadata => (Err(Cause::MissingSection.into()), Discard::Unused),
         };
         let may_be_gone = self.may_remove
@@ -390,7 +391,12 @@ impl<'a> Checker<'_, 'a> {
                 if matches!(site.kind.reach, Reach::Call(Base::Place) | Reach::Direct(Base::Place))
                     || reading.is_rewritten =>
             {
-                is_at(0) || is_at(site.place.wrapping_add(4))
+                // In a static PIE, GNU ld calls a PLT entry that it gives no slot.
+                let entry = observed.and_then(|address| self.output.spot(address)).filter(|spot| spot.offset == 0);
+                let is_dead_entry = entry.is_some_and(|spot| self.output.region(spot.region).name == b".plt.got")
+                    && self.output.dynamic.needed.is_empty()
+                    && !self.inputs.options.shared;
+                is_at(0) || is_at(site.place.wrapping_add(4)) || is_dead_entry
             }
             _ => false,
         };

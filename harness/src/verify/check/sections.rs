@@ -27,6 +27,9 @@ impl<'a> Checker<'_, 'a> {
             (Role::Plain, Some(spot)) => return self.check_placed(id, spot),
             (Role::Plain, None) if section.size > 0 => match self.excuse_for_absence(id) {
                 Some(reason) => reason,
+                None if self.layout.gave_up => {
+                    return self.count(Verdict::Unverified(Doubt::NotFound), id, section.relocations.len());
+                }
                 None => {
                     self.count_wrong(section.relocations.len());
                     return self.flaw(Cause::MissingSection, Subject::Input(id, 0), None, None);

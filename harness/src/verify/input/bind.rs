@@ -51,6 +51,7 @@ pub fn bind<'i, 'a>(
     let commons = inputs.choose_definers();
     inputs.give_room_to(commons);
     inputs.number_sections();
+    inputs.drop_edited_descriptors();
     inputs.import(is_used);
     inputs.follow_script();
     for statement in &gathered.controls {
@@ -137,6 +138,21 @@ impl Inputs<'_, '_> {
             if let Some((object, index)) = global.definer {
                 let linked = &self.objects[object.0 as usize];
                 global.definition = linked.definition_of(&linked.object.symbols[index as usize]);
+            }
+        }
+    }
+
+    /// GNU ld cuts from a MIPS `.pdr`, an old kind of debug information, the records of functions that lost to another copy.
+    fn drop_edited_descriptors(&mut self) {
+        for (id, Linked { object, globals, .. }) in self.object_ids().zip(&mut self.objects) {
+            let Some(index) = object.sections.iter().position(|section| section.name == b".pdr") else { continue };
+            let has_lost = |symbol: usize| match (globals[symbol], object.symbols[symbol].home) {
+                (Some(global), _) => self.globals[global.index()].definer.is_none_or(|definer| definer.0 != id),
+                (None, Home::Section(home)) => matches!(object.sections[home as usize].role, Role::Dropped(_)),
+                _ => false,
+            };
+            if object.sections[index].relocations.iter().any(|relocation| has_lost(relocation.symbol as usize)) {
+                object.sections[index].role = Role::Dropped(Discard::Duplicate);
             }
         }
     }

@@ -14,8 +14,10 @@ mod names;
 mod select;
 
 use std::fmt;
+use std::hash::BuildHasher;
 
 use backpatch_base::Target;
+use foldhash::fast::FixedState;
 use goblin::elf::section_header::SHT_SYMTAB;
 
 pub use names::GlobalId;
@@ -178,6 +180,20 @@ impl<'i, 'a> Inputs<'i, 'a> {
         }
         statements.retain(|statement| !gathered.controls.contains(statement));
         Ok(statements)
+    }
+
+    /// The same for two resolutions that take the same objects and the same definitions, in any order.
+    pub fn fingerprint(&self) -> u64 {
+        let hasher = FixedState::default();
+        let of_object = |(id, linked): (ObjectId, &Linked<'_>)| {
+            let wins = |global: &&GlobalId| self.global(**global).definer.is_some_and(|definer| definer.0 == id);
+            hasher.hash_one((
+                linked.origin.path,
+                linked.origin.member,
+                linked.globals.iter().flatten().filter(wins).count(),
+            ))
+        };
+        self.object_ids().zip(&self.objects).map(of_object).fold(0, u64::wrapping_add)
     }
 
     pub fn object(&self, id: ObjectId) -> &Linked<'a> {

@@ -4,14 +4,14 @@ use backpatch_base::{Arch, Target};
 use foldhash::HashMap;
 use goblin::elf::RelocSection;
 use goblin::elf::header::ET_REL;
-use goblin::elf::reloc::{R_MIPS_CALL_HI16, R_MIPS_GOT_HI16, R_MIPS_GOT16, R_MIPS_HI16, R_MIPS_LO16};
+use goblin::elf::reloc::{R_MIPS_CALL_HI16, R_MIPS_GOT_HI16, R_MIPS_GOT_PAGE, R_MIPS_GOT16, R_MIPS_HI16, R_MIPS_LO16};
 use goblin::elf::section_header::*;
 use goblin::elf::sym::STB_GLOBAL;
 
 use crate::verify::elf::{Elf, Flags, Home, Name, Symbol, show, sign_extend, slice};
 use crate::verify::error::Unreadable;
 use crate::verify::files::Store;
-use crate::verify::kinds::{Base, Field, Kind, Reach};
+use crate::verify::kinds::{Base, Field, Kind, R_MIPS_PCHI16, Reach};
 use crate::verify::report::Discard;
 
 const SHT_MIPS_REGINFO: u32 = 0x7000_0006;
@@ -243,7 +243,7 @@ pub fn lower_half(target: Target, relocation: &Relocation, symbol: &Symbol<'_>) 
         _ if target.arch() != Arch::Mips => None,
         R_MIPS_HI16 => Some(R_MIPS_LO16),
         R_MIPS_GOT16 if symbol.is_local() => Some(R_MIPS_LO16),
-        number @ (R_MIPS_GOT_HI16 | R_MIPS_CALL_HI16) => Some(number + 1),
+        number @ (R_MIPS_GOT_HI16 | R_MIPS_CALL_HI16 | R_MIPS_GOT_PAGE | R_MIPS_PCHI16) => Some(number + 1),
         // The thread-local halves each carry their own addend, and are not paired.
         _ => None,
     }
@@ -259,7 +259,7 @@ fn pair_halves(target: Target, relocations: &mut [Relocation], symbols: &[Symbol
         if let Some(number) = lower(relocation) {
             let low = nearest.get(&(relocation.symbol, number));
             relocation.partner = low.map(|low| low.offset);
-            if !is_explicit {
+            if !is_explicit && relocation.number != R_MIPS_GOT_PAGE {
                 let shift = if relocation.number == R_MIPS_GOT16 { 16 } else { 0 };
                 relocation.addend = (relocation.addend << shift) + low.map_or(0, |low| low.addend);
             }
@@ -275,7 +275,7 @@ fn pair_halves(target: Target, relocations: &mut [Relocation], symbols: &[Symbol
             nearest.insert((relocation.symbol, number), *relocation);
         } else if let Some(high) = nearest.get(&(relocation.symbol, relocation.number)) {
             relocation.partner = Some(high.offset);
-            if !is_explicit {
+            if !is_explicit && high.number != R_MIPS_GOT_PAGE {
                 relocation.addend += (high.addend + 0x8000) & !0xffff;
             }
         }

@@ -47,6 +47,8 @@ pub struct Layout {
     /// Whether the symbol table put a section somewhere that the bytes or the table itself contradict.
     pub symbols_lied: bool,
     pub map_lied: bool,
+    /// Whether the search ran out of budget, so that a section which was not found may still be there.
+    pub gave_up: bool,
 }
 
 impl Layout {
@@ -125,6 +127,7 @@ struct Locator<'l, 'a> {
     unscanned: Vec<SectionId>,
     /// How many more bytes the searches may look at.
     budget: u64,
+    is_blaming: bool,
     scratch: Vec<u8>,
 }
 
@@ -137,10 +140,12 @@ pub fn locate<'a>(reader: Reader<'_, 'a>, unwinding: &Unwinding<'a>, sources: So
         gots: GotBases::new(inputs, output),
         symbols_lied: false,
         map_lied: false,
+        gave_up: false,
     };
-    let budget = (1 << 28) + 256 * output.elf.bytes.len() as u64;
+    let budget = (1 << 26) + 64 * output.elf.bytes.len() as u64;
     let (votes, voted, unscanned, scratch) = Default::default();
-    let mut locator = Locator { reader, unwinding, layout, votes, voted, unscanned, budget, scratch };
+    let mut locator =
+        Locator { reader, unwinding, layout, votes, voted, unscanned, budget, is_blaming: false, scratch };
     locator.follow_hints(sources);
     let mut sought = locator.worth_seeking(sources.thorough);
     // Each step is less sure than the one before, so any success sends us back to the first.
@@ -148,8 +153,9 @@ pub fn locate<'a>(reader: Reader<'_, 'a>, unwinding: &Unwinding<'a>, sources: So
         locator.follow_references();
         sought.retain(|&id| locator.layout.spot(id).is_none());
         let has_advanced = locator.follow_frames()
-            || locator.search(&sought, search::Demand::Unique)
+            || locator.search_unique(&sought)
             || locator.settle_votes(false)
+            || locator.search_unreferenced(&sought)
             || locator.search(&sought, search::Demand::Exact)
             || locator.search(&sought, search::Demand::Close)
             || locator.settle_votes(true);

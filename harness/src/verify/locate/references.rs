@@ -4,7 +4,7 @@ use backpatch_base::Arch;
 
 use super::{Locator, is_wanted, ranked, vote};
 use crate::verify::input::{Definition, SectionId};
-use crate::verify::kinds::Field;
+use crate::verify::kinds::{Base, Field, Reach};
 use crate::verify::output::{Spot, Value};
 use crate::verify::read::frames::relocation_of;
 use crate::verify::read::{Bases, Fit, Meaning, Reading, Site};
@@ -34,13 +34,18 @@ impl<'a> Locator<'_, 'a> {
     fn reading(&self, site: &Site<'_, 'a>) -> Option<Reading> {
         let bases =
             Bases { got: self.layout.gots.of(site.object), module: self.reader.output.thread_block.module_base };
-        self.reader.read(site, bases).ok()
+        let (reading, block) = (self.reader.read(site, bases).ok()?, self.reader.output.thread_block);
+        // An offset below the block must count from the thread pointer, to which the linker rewrote the module's address.
+        let is_below = site.kind.reach == Reach::Direct(Base::Module)
+            && self.reader.output.target.arch() == Arch::X86
+            && reading.found.number().is_some_and(|address| !(block.start..=block.pointer).contains(&address));
+        if is_below { self.reader.read(site, Bases { module: block.pointer, ..bases }).ok() } else { Some(reading) }
     }
 
     /// The address of a reading's symbol, past any stub.
     fn symbol_address(&self, site: &Site<'_, 'a>, reading: &Reading) -> Option<u64> {
         let output = self.reader.output;
-        let is_whole = !matches!(reading.fit, Fit::Low(16)) || site.relocation.partner.is_some();
+        let is_whole = !matches!(reading.fit, Fit::Low(16) | Fit::High(_)) || site.relocation.partner.is_some();
         if !is_whole || !matches!(reading.meaning, Meaning::Address | Meaning::Callee | Meaning::ThreadVariable) {
             return None;
         }
@@ -147,7 +152,7 @@ impl<'a> Locator<'_, 'a> {
                 (Some(spot), Some(Some(address))) => {
                     let expected = output.address(spot).wrapping_add(offset);
                     // What a module offset counts from is not yet known.
-                    let is_sure = !self.section(target).flags.is_thread_local() && !self.reader.inputs.options.folds;
+                    let is_sure = !self.section(target).flags.is_thread_local();
                     Some(reading.is_some_and(|reading| self.reader.agrees(reading.fit, expected, address)))
                         .filter(|&agrees| agrees || is_sure)
                 }

@@ -1,22 +1,24 @@
 //! Candidates from the bytes, for sections that nothing refers to.
 
+use std::hash::BuildHasher;
 use std::ops::Range;
 
-use foldhash::HashMap;
+use foldhash::fast::FixedState;
+use foldhash::{HashMap, HashSet};
 use goblin::elf::section_header::{SHT_NOTE, SHT_PROGBITS};
 use memchr::memmem::Finder;
 
 use super::references::DISTINCTIVE;
 use super::{Locator, is_root, is_wanted, may_remove};
 use crate::verify::elf::{align_up, is_in_family};
-use crate::verify::input::SectionId;
 use crate::verify::input::object::Section;
+use crate::verify::input::{Definition, SectionId};
 use crate::verify::output::{Form, Region, RegionId, Spot};
 
 /// How well a candidate must fit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Demand {
-    /// Exactly, and so that no other could.
+    /// Exactly, and with enough bytes or references to rule out chance.
     Unique,
     Exact,
     /// But for a little damage.
@@ -99,10 +101,43 @@ impl Locator<'_, '_> {
         gaps
     }
 
+    /// Seeks the sections that have no twin among those sought, since a twin would fit in their place.
+    pub(super) fn search_unique(&mut self, sought: &[SectionId]) -> bool {
+        let hasher = FixedState::default();
+        let hashes: Vec<_> =
+            sought.iter().map(|&id| hasher.hash_one(self.reader.fixed_bytes(self.section(id)))).collect();
+        let mut counts: HashMap<u64, u32> = HashMap::default();
+        hashes.iter().for_each(|&hash| *counts.entry(hash).or_default() += 1);
+        let unique: Vec<_> =
+            sought.iter().zip(&hashes).filter(|(_, hash)| counts[hash] == 1).map(|(&id, _)| id).collect();
+        self.search(&unique, Demand::Unique)
+    }
+
+    /// Seeks the sections that no other sought one refers to. The rest are better placed by those references.
+    pub(super) fn search_unreferenced(&mut self, sought: &[SectionId]) -> bool {
+        let inputs = self.reader.inputs;
+        let mut referenced = HashSet::default();
+        for &id in sought {
+            let section = inputs.section(id);
+            referenced.extend(section.relocations.iter().filter_map(|relocation| {
+                match inputs.referent(inputs.owner(id), relocation.symbol).definition {
+                    Definition::Section(target, _)
+                        if target != id && inputs.section(target).flags.is_loaded() == section.flags.is_loaded() =>
+                    {
+                        Some(target)
+                    }
+                    _ => None,
+                }
+            }));
+        }
+        self.search(&sought.iter().copied().filter(|id| !referenced.contains(id)).collect::<Vec<_>>(), Demand::Exact)
+    }
+
     pub(super) fn search(&mut self, sought: &[SectionId], demand: Demand) -> bool {
         let mut gaps = Gaps::default();
         let mut cursors: HashMap<RegionId, u64> = HashMap::default();
         let mut sought = sought.iter().copied().peekable();
+        let mut has_advanced = false;
         // Sections mostly follow one another in the order of the inputs, so each is first tried after the last.
         for (id, section) in self.reader.inputs.sections() {
             if sought.peek().is_none() {
@@ -113,10 +148,12 @@ impl Locator<'_, '_> {
                 && let Some(spot) = self.seek(id, demand, &cursors, &mut gaps)
             {
                 self.place(id, spot);
+                self.follow_references();
+                has_advanced = true;
             }
             cursors.extend(self.layout.spot(id).map(|spot| (spot.region, spot.offset + section.size)));
         }
-        !self.unscanned.is_empty()
+        has_advanced
     }
 
     fn seek(
@@ -130,7 +167,8 @@ impl Locator<'_, '_> {
         let regions = self.regions_for(section);
         let fixed = if regions.is_empty() { return None } else { self.reader.fixed_bytes(section) };
         let telling = fixed.iter().filter(|&&byte| byte != 0).count();
-        if demand == Demand::Unique && telling < DISTINCTIVE && section.relocations.is_empty() {
+        let is_convincing = demand != Demand::Unique || telling >= DISTINCTIVE;
+        if !is_convincing && section.relocations.is_empty() {
             return None;
         }
         let aligned = |region: RegionId, offset: u64| {
@@ -140,38 +178,46 @@ impl Locator<'_, '_> {
         for &region in &regions {
             let spot = Spot { region, offset: aligned(region, cursors.get(&region).copied().unwrap_or(0)) };
             match self.fit(id, spot, &fixed, demand) {
-                Some(is_proven) if demand != Demand::Unique || is_proven => return Some(spot),
+                Some(is_proven) if is_proven || is_convincing => return Some(spot),
                 _ => {}
             }
         }
         let mark = landmark(&fixed);
         let finder = Finder::new(&fixed[mark.clone()]);
-        let mut first = None;
+
         for region in regions {
             let data = output.region(region).data;
             let gaps = gaps.entry(region).or_insert_with(|| self.gaps(region));
-            self.budget = self.budget.checked_sub(gaps.len() as u64)?;
+            self.spend(gaps.len(), demand)?;
             for gap in gaps.iter().filter(|gap| gap.end - gap.start >= section.size) {
                 let mut offset = aligned(region, gap.start);
                 while offset <= gap.end - section.size {
                     if mark.len() >= 2 && demand != Demand::Close {
                         let rest = &data[offset as usize + mark.start..(gap.end - section.size) as usize + mark.end];
                         let skipped = finder.find(rest);
-                        self.budget = self.budget.checked_sub(skipped.unwrap_or(rest.len()) as u64 / 16)?;
+                        self.spend(skipped.unwrap_or(rest.len()) / 32, demand)?;
                         offset += skipped.unwrap_or(rest.len()) as u64;
                     }
-                    self.budget = self.budget.checked_sub(8)?;
+                    self.spend(if demand == Demand::Close { 64 } else { 8 }, demand)?;
                     let spot = Spot { region, offset };
                     match self.fit(id, spot, &fixed, demand).filter(|_| aligned(region, offset) == offset) {
-                        Some(is_proven) if demand != Demand::Unique || is_proven => return Some(spot),
-                        Some(_) if first.replace(spot).is_some() => return None,
+                        Some(is_proven) if is_proven || is_convincing => return Some(spot),
                         _ => {}
                     }
                     offset = aligned(region, offset + 1);
                 }
             }
         }
-        first.filter(|_| telling >= DISTINCTIVE)
+        None
+    }
+
+    /// Takes `cost` from the budget, or gives up.
+    fn spend(&mut self, cost: usize, demand: Demand) -> Option<()> {
+        self.budget = self.budget.saturating_sub(cost as u64);
+        // A search for damage comes after the exact ones have failed, and only serves to place the blame.
+        self.is_blaming |= demand == Demand::Close;
+        self.layout.gave_up |= self.budget == 0 && !self.is_blaming;
+        (self.budget > 0).then_some(())
     }
 
     /// Whether the section fits at `spot`, and if so whether its references leave no doubt.

@@ -38,6 +38,12 @@ impl<'a> Reader<'_, 'a> {
             {
                 Ok(self.direct(site, Meaning::GotBase, Base::Zero, bases))
             }
+            // The upper word only extends a 32-bit value.
+            (_, field @ Field::Signed(8))
+                if !(i64::from(i32::MIN)..=u32::MAX.into()).contains(&self.number(site, field, offset)) =>
+            {
+                Err(Cause::WrongValue)
+            }
             (Reach::Direct(base), _) => Ok(self.direct(site, Meaning::Address, base, bases)),
             (Reach::Call(_), Field::Jump) => {
                 let [input, image] = words();
@@ -84,7 +90,11 @@ impl<'a> Reader<'_, 'a> {
     fn got_load(self, site: &Site<'_, 'a>, holds: Holds, bases: Bases) -> Result<Reading, Cause> {
         let slot = self.direct(site, Meaning::Nothing, Base::Got, bases).found;
         let reading = self.through_slot(site, slot, holds, bases)?;
-        if holds != Holds::AddressOrPage || !site.symbol.is_local() {
+        let is_page = match holds {
+            Holds::AddressOrPage => site.symbol.is_local(),
+            _ => holds == Holds::Page && reading.found.number().is_some(),
+        };
+        if !is_page {
             // A slot is shared by all references to a global, so only a local can have an addend.
             let has_addend = site.symbol.is_local() && holds != Holds::OwnModule;
             return Ok(Reading { addend: if has_addend { site.relocation.addend } else { 0 }, ..reading });

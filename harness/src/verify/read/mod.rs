@@ -138,6 +138,7 @@ impl<'r, 'a> Reader<'r, 'a> {
         match (site.kind.reach, self.output.target.arch()) {
             (Reach::Nowhere, _) => Ok(self.nothing(site)),
             (Reach::Size, _) => Ok(self.direct(site, Meaning::Size, Base::Zero, bases)),
+            (Reach::ModuleNumber, _) => self.module_number(site),
             (Reach::TheGot, _) => Ok(self.direct(site, Meaning::GotBase, Base::Place, bases)),
             (Reach::Direct(base @ (Base::ThreadPointer | Base::BelowThreadPointer | Base::Module)), _) => {
                 self.thread_offset(site, base, bases)

@@ -3,6 +3,7 @@
 use super::{Bases, Meaning, Reader, Reading, Site, Slots};
 use crate::verify::cause::Cause;
 use crate::verify::elf::sign_extend;
+use crate::verify::input::Definition;
 use crate::verify::kinds::{Base, Holds};
 use crate::verify::output::{Action, Value};
 
@@ -29,7 +30,9 @@ impl<'a> Reader<'_, 'a> {
         let second = address.wrapping_add(word);
         let in_module = Bases { module: self.output.thread_block.module_base, ..bases };
         let (meaning, found, count) = match holds {
-            Holds::Address | Holds::AddressOrPage => (Meaning::Address, self.output.load(address, stored(address)?), 1),
+            Holds::Address | Holds::AddressOrPage | Holds::Page => {
+                (Meaning::Address, self.output.load(address, stored(address)?), 1)
+            }
             Holds::Callee => (Meaning::Callee, self.output.load(address, stored(address)?), 1),
             Holds::ThreadOffset => (
                 Meaning::ThreadVariable,
@@ -64,6 +67,17 @@ impl<'a> Reader<'_, 'a> {
             }
         };
         Ok(Reading { meaning, found, addend: 0, slots: Some(Slots { address, count }), ..self.nothing(site) })
+    }
+
+    /// A module's number in data.
+    pub(super) fn module_number(self, site: &Site<'_, 'a>) -> Result<Reading, Cause> {
+        let module = self
+            .module(site.place, self.number(site, site.kind.field, site.offset()) as u64)
+            .or(Err(Cause::WrongValue))?;
+        let name = module.map(|index| self.output.dynamic.symbols[index as usize].name);
+        let is_its_module =
+            name.map_or(!matches!(site.referent.definition, Definition::Imported(..)), |name| name == site.symbol.name);
+        is_its_module.then(|| Reading { uses_fixup: true, ..self.nothing(site) }).ok_or(Cause::WrongValue)
     }
 
     /// The dynamic symbol whose module the slot names, or `None` for this module.
