@@ -13,7 +13,16 @@ use testkit::{Run, Scratch, Target, objects, peers};
 const USUAL_FLAGS: [&str; 4] = ["-mips1", "-mips2 -EL -G0", "-mips32 -KPIC", "-mips32r2"];
 
 /// Sources on which we differ knowingly, by reason.
-const KNOWN: &[(&str, &str)] = &[];
+const KNOWN: &[(&str, &str)] = &[
+    (
+        "compact unwind tables",
+        "compact-eh-1 compact-eh-2 compact-eh-3 compact-eh-4 compact-eh-5 compact-eh-6 compact-eh-7",
+    ),
+    ("stabs", "lineno stabs-symbol-type"),
+    ("a far `b` follows the last `.option pic`, not the one before it", "option-pic-relax-2 option-pic-relax-3"),
+    ("`.module fp=xx` on MIPS I marks the object as MIPS II throughout", "module-mfpxx"),
+    ("a source's own `.reginfo` is not refused", "reginfo-2"),
+];
 
 /// From the best to the worst.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -31,12 +40,14 @@ fn judge(folder: &Path, source: &str, flags: &str) -> Verdict {
         let mut command = scratch.command(&format!("{program} {flags} -o {output} -I"));
         command.arg(folder).arg(folder.join(source).with_extension("s")).finish()
     };
-    let (ours, theirs) =
-        (run("backpatch as --target mips", "ours.o"), run(&peers::gnu(Target::Mips, "as"), "theirs.o"));
+    let target = if flags.contains("-EL") { Target::Mipsel } else { Target::Mips };
+    let (ours, theirs) = (run("backpatch as --target mips", "ours.o"), run(&peers::gnu(target, "as"), "theirs.o"));
     assert!(matches!(ours.code, Some(0..=2)), "{ours:?}");
     let found = match (ours.code == Some(0), theirs.code == Some(0)) {
         (false, false) => return Verdict::BothRefuse,
-        (false, true) if ours.stderr.contains("is not supported; this assembler takes") => return Verdict::OutOfScope,
+        (false, true) if ours.stderr.lines().any(|it| it.starts_with("error") && it.contains("is not supported")) => {
+            return Verdict::OutOfScope;
+        }
         (false, true) => ours.stderr.lines().take(4).collect::<Vec<_>>().join(" "),
         (true, false) => {
             format!("only GNU as refuses it: {}", theirs.stderr.lines().take(3).collect::<Vec<_>>().join(" "))

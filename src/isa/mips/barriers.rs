@@ -27,7 +27,9 @@ impl Barriers {
 
     #[inline]
     pub(super) fn note(&mut self, instruction: &Instruction, label: Option<SymbolId>) {
-        self.0.truncate(Self::REMEMBERED - 1);
+        if self.0.len() == Self::REMEMBERED {
+            self.0.pop_back();
+        }
         let destination = instruction.branch_destination().and_then(|it| it.base_symbol());
         self.0.push_front(Step { op: instruction.op, label, destination });
     }

@@ -3,7 +3,7 @@
 use backpatch_base::source::Span;
 
 use super::Mips;
-use super::fit::{Misfit, Why};
+use super::fit::{Fit, Misfit, Why};
 use super::forms::{Form, Shape, foreign_family, mnemonics};
 use super::operands::{Item, suggest_register};
 use crate::asm::{Assembly, Error};
@@ -31,7 +31,7 @@ impl Mips {
         items: &[(Item, Span)],
     ) -> Error {
         let allowed: Vec<_> = forms.iter().filter(|form| self.allows(form)).collect();
-        let fitting = forms.iter().filter(|form| form.fit(items, true).is_ok());
+        let fitting = forms.iter().filter(|form| form.fit(items, true, &mut { Fit::EMPTY }).is_ok());
         if let Some(form) =
             fitting.chain(forms.iter().filter(|_| allowed.is_empty())).min_by_key(|it| !it.isas.contains(self.mode.isa))
         {
@@ -39,7 +39,8 @@ impl Mips {
         }
         // The form that got furthest is the one that was meant. Of those, the last accepts the most.
         let rank = |misfit: &Misfit| (misfit.item, matches!(misfit.why, Why::NotKnown | Why::OutOfRange(_)));
-        let misfits: Vec<_> = allowed.iter().filter_map(|form| form.fit(items, true).err()).collect();
+        let misfits: Vec<_> =
+            allowed.iter().filter_map(|form| form.fit(items, true, &mut { Fit::EMPTY }).err()).collect();
         let Some(best) = misfits.iter().max_by_key(|misfit| rank(misfit)) else {
             return mnemonic.error("invalid operands");
         };

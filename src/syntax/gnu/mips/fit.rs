@@ -48,8 +48,9 @@ const WORD: RangeInclusive<i64> = -(1 << 32)..=u32::MAX as i64;
 impl Form {
     /// If `is_last_resort`, 16 bits may also be a value that is not yet known, or unsigned where
     /// the instruction takes them as signed. So a macro that does better gets the first chance.
+    /// This fills `fit` in place, since copying it costs as much as the matching.
     #[inline]
-    pub(super) fn fit(&self, items: &[(Item, Span)], is_last_resort: bool) -> Result<Fit, Misfit> {
+    pub(super) fn fit(&self, items: &[(Item, Span)], is_last_resort: bool, fit: &mut Fit) -> Result<(), Misfit> {
         let shapes = self.shapes();
         let repeats_first = self.traits.has(Traits::TWO_ADDRESS)
             && match items {
@@ -58,27 +59,30 @@ impl Form {
                 [_, (second, _), ..] => !matches!(second, Item::Register(_)),
                 [] => false,
             };
-        let mut fit = Fit { word: 0, fields: [0; 4], constant: None, value: Expr::ZERO, operator: None, open: None };
+        *fit = Fit::EMPTY;
         let mut next = 0;
         for (index, &shape) in shapes.iter().enumerate() {
             next = if repeats_first && index == 1 { 0 } else { next };
             match items.get(next) {
-                Some(&(item, span)) => {
-                    fit.take(index, shape, item, span, is_last_resort).map_err(|why| Misfit { item: next, why })?
+                Some((item, span)) => {
+                    fit.take(index, shape, item, *span, is_last_resort).map_err(|why| Misfit { item: next, why })?
                 }
-                None if shape == Shape::Field(Operand::base) => return Ok(fit),
+                None if shape == Shape::Field(Operand::base) => return Ok(()),
                 None => return Err(Misfit { item: next, why: Why::Expected(shape) }),
             }
             next += 1;
         }
-        if next < items.len() { Err(Misfit { item: next, why: Why::TooMany }) } else { Ok(fit) }
+        if next < items.len() { Err(Misfit { item: next, why: Why::TooMany }) } else { Ok(()) }
     }
 }
 
 impl Fit {
+    pub const EMPTY: Self =
+        Self { word: 0, fields: [0; 4], constant: None, value: Expr::ZERO, operator: None, open: None };
+
     #[inline]
-    fn take(&mut self, index: usize, shape: Shape, item: Item, span: Span, is_last_resort: bool) -> Result<(), Why> {
-        match (shape, item) {
+    fn take(&mut self, index: usize, shape: Shape, item: &Item, span: Span, is_last_resort: bool) -> Result<(), Why> {
+        match (shape, *item) {
             (Shape::Field(operand), Item::Register(register) | Item::Base(register)) => {
                 let is_in_place = (operand == Operand::base) == matches!(item, Item::Base(_));
                 let number = operand.accept(register).filter(|_| is_in_place).ok_or(Why::Expected(shape))?;

@@ -120,6 +120,7 @@ fn apply(flag: &str, options: &mut Options, mode: &mut Mode, levels: &mut [Optio
             || flag.starts_with("mno-fix")
             || switches_off("mno-")
             || switches_off("no-") => {}
+        "m3900" | "m4010" | "m4100" | "m4650" => return Err(unsupported("this processor")),
         _ if flag.starts_with("mfix") => return Err(unsupported("working around a processor's errata")),
         _ if let Some(name) =
             [flag, flag.strip_prefix('m').unwrap_or(flag)].into_iter().find(|it| EXTENSIONS.contains(it)) =>

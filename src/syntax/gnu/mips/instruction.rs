@@ -38,7 +38,8 @@ impl Mips {
         if let Some(dot) = reader.last_dot.take() {
             self.pipeline.label(dot);
         }
-        let Some((form, fit)) = self.choose_form(forms, &items) else {
+        let mut fit = Fit::EMPTY;
+        let Some(form) = self.choose_form(forms, &items, &mut fit) else {
             return Err(self.explain(&reader.asm, mnemonic, forms, &items));
         };
         self.check_registers(&mut reader.asm, form, &fit, &items)?;
@@ -54,11 +55,11 @@ impl Mips {
     }
 
     #[inline]
-    fn choose_form(&self, forms: &'static [Form], items: &[(Item, Span)]) -> Option<(&'static Form, Fit)> {
+    fn choose_form(&self, forms: &'static [Form], items: &[(Item, Span)], fit: &mut Fit) -> Option<&'static Form> {
         for is_last_resort in [false, true] {
             for form in forms.iter().filter(|form| self.allows(form)) {
-                if let Ok(fit) = form.fit(items, is_last_resort) {
-                    return Some((form, fit));
+                if form.fit(items, is_last_resort, fit).is_ok() {
+                    return Some(form);
                 }
             }
         }

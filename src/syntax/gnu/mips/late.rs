@@ -1,6 +1,5 @@
 //! What can be checked or mended only once the whole source is known.
 
-use backpatch_base::Endian;
 use backpatch_base::source::Span;
 
 use super::Mips;
@@ -76,7 +75,7 @@ pub(super) fn report_stray_registers(assembly: &mut Assembly) {
 pub(super) fn jump_where_branches_fall_short(assembly: &mut Assembly) {
     /// `bgez $0`.
     const ALSO_B: u32 = 0x0401_0000;
-    let endian: Endian = assembly.target.endian();
+    let endian = assembly.target.endian();
     assembly.revise_fixups_out_of_reach(|word, fixup| {
         let jump = match endian.read(word) as u32 {
             bits if bits == Op::b.row().bits || bits == ALSO_B => Op::j,

@@ -33,7 +33,6 @@ use crate::isa::mips::{Barriers, Pipeline, Register};
 use crate::reloc::{Field, Formula, Kind, Range};
 use crate::syntax::cursor::{Cursor, Word};
 use mode::Mode;
-use procedures::CODE_DIRECTIVES;
 
 struct Mips {
     options: flags::Options,
@@ -118,7 +117,7 @@ impl Machine for Mips {
     }
 
     fn is_instruction(&self, directive: &[u8]) -> bool {
-        CODE_DIRECTIVES.contains(&directive)
+        matches!(directive, b".cpload" | b".cprestore" | b".cpadd")
     }
 
     fn directive(&mut self, reader: &mut Reader, name: Word<'_>, cursor: &mut Cursor<'_>) -> Result<bool> {

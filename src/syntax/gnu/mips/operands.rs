@@ -63,15 +63,21 @@ static OPERATORS: [(&str, &Kind); 23] = [
 
 impl Mips {
     /// Takes a register, or a name for one, if that comes next.
-    #[inline]
+    #[inline(always)]
     pub(super) fn register(&self, cursor: &mut Cursor<'_>) -> Option<Register> {
-        if cursor.peek() != Some(b'$') && self.register_names.is_empty() {
-            return None;
+        if let (Some(b'$'), [_, rest @ ..]) = (cursor.peek(), cursor.rest()) {
+            let length = rest.iter().position(|&byte| !NAME.has(byte)).unwrap_or(rest.len());
+            if let Some(register) = Register::named(&rest[..length]) {
+                cursor.advance(1 + length);
+                return Some(register);
+            }
         }
+        if self.register_names.is_empty() { None } else { self.named_register(cursor) }
+    }
+
+    fn named_register(&self, cursor: &mut Cursor<'_>) -> Option<Register> {
         let mut ahead = *cursor;
-        let name = ahead.word(&NAME).bytes;
-        let register =
-            name.strip_prefix(b"$").and_then(Register::named).or_else(|| self.register_names.get(name).copied())?;
+        let register = *self.register_names.get(ahead.word(&NAME).bytes)?;
         *cursor = ahead;
         Some(register)
     }
@@ -93,13 +99,15 @@ impl Mips {
         let mut is_there = !cursor.at_end();
         while is_there {
             let start = cursor.start();
-            let item = match (self.register(cursor), real) {
-                (Some(register), _) => Item::Register(register),
-                (None, Some(precision)) => Item::Real(reader.float(cursor, precision)? as u64),
-                (None, None) if self.starts_base(*cursor) => Item::Value(Expr::ZERO, None),
-                (None, None) => value(reader, cursor)?,
-            };
-            items.push((item, cursor.span_from(start)));
+            if let Some(register) = self.register(cursor) {
+                items.push((Item::Register(register), cursor.span_from(start)));
+            } else if let Some(precision) = real {
+                items.push((Item::Real(reader.float(cursor, precision)? as u64), cursor.span_from(start)));
+            } else if let Some(number) = plain_decimal(cursor).or_else(|| self.starts_base(*cursor).then_some(0)) {
+                items.push((Item::Value(Expr::constant(number), None), cursor.span_from(start)));
+            } else {
+                items.push((value(reader, cursor)?, cursor.span_from(start)));
+            }
             if cursor.eat(b'(') {
                 let start = cursor.start();
                 let base = self.register(cursor).ok_or_else(|| expected_register(cursor))?;
@@ -115,6 +123,19 @@ impl Mips {
     fn starts_base(&self, mut cursor: Cursor<'_>) -> bool {
         cursor.eat(b'(') && self.register(&mut cursor).is_some()
     }
+}
+
+/// Takes a decimal number that is a whole operand or offset. Most are, and need no expression parser.
+#[inline]
+fn plain_decimal(cursor: &mut Cursor<'_>) -> Option<i64> {
+    const MOST_DIGITS: usize = 18;
+    let text = cursor.rest();
+    let digits = text.strip_prefix(b"-").unwrap_or(text);
+    let length = digits.iter().take(MOST_DIGITS).take_while(|byte| byte.is_ascii_digit()).count();
+    let ([b'0'] | [b'1'..=b'9', ..], [] | [b',' | b'(', ..]) = digits.split_at(length) else { return None };
+    let number = digits[..length].iter().fold(0, |number, digit| number * 10 + i64::from(digit - b'0'));
+    cursor.advance(text.len() - digits.len() + length);
+    Some(if digits.len() < text.len() { -number } else { number })
 }
 
 #[cold]

@@ -11,9 +11,6 @@ use crate::expr::{Expr, SymbolId};
 use crate::isa::mips::{Gpr, Op};
 use crate::syntax::cursor::{Cursor, Word};
 
-/// Directives that stand for instructions.
-pub(super) const CODE_DIRECTIVES: &[&[u8]] = &[b".cpload", b".cprestore", b".cpadd"];
-
 /// A function between its `.ent` and its `.end`.
 #[derive(Debug)]
 pub(super) struct Procedure {
@@ -129,7 +126,7 @@ impl Mips {
         self.procedure.as_mut()
     }
 
-    /// One of [`CODE_DIRECTIVES`]. They are for position-independent code, and vanish in other code.
+    /// `.cpload`, `.cprestore` or `.cpadd`. They are for position-independent code, and vanish in other code.
     pub(super) fn code_directive(
         &mut self,
         reader: &mut Reader,

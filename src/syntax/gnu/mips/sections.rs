@@ -2,12 +2,12 @@
 //! `.MIPS.abiflags` and `.gnu.attributes`.
 
 use backpatch_base::source::Span;
-use object::elf::{self, SectionFlags, SectionType};
+use object::elf::{self, SectionType};
 
 use super::super::Reader;
 use super::Mips;
 use super::mode::{FloatWidth, Mode};
-use crate::asm::{Assembly, Error, Section, SectionId};
+use crate::asm::{Assembly, Definition, Error, Section, SectionId};
 use crate::expr::Expr;
 use crate::isa::mips::Isa;
 
@@ -24,6 +24,7 @@ enum FloatAbi {
     Double = 1,
     Single = 2,
     Soft = 3,
+    OldWide = 4,
     Either = 5,
     Wide = 6,
     WideEvenOnly = 7,
@@ -102,7 +103,7 @@ impl Mips {
                 format!("this names the floating-point ABI {float_abi}, but the settings mean {}", implied as u32);
             reader.asm.report(Error::warning(stated.span, message));
         }
-        reader.asm.file_flags = self.file_flags();
+        reader.asm.file_flags = self.file_flags(float_abi);
         let (general, float) = self.pipeline.used;
         let registers = [general, 0, float, 0, 0, 0].map(|word| (word, 4));
         write_record(reader, b".reginfo", elf::SHT_MIPS_REGINFO, 4, &registers);
@@ -110,7 +111,7 @@ impl Mips {
         self.write_attributes(reader);
     }
 
-    fn file_flags(&self) -> u32 {
+    fn file_flags(&self, float_abi: u32) -> u32 {
         let architecture = match self.module.isa {
             Isa::Mips1 => elf::EF_MIPS_ARCH_1,
             Isa::Mips2 => elf::EF_MIPS_ARCH_2,
@@ -123,6 +124,7 @@ impl Mips {
             (self.pipeline.was_ever_verbatim, elf::EF_MIPS_NOREORDER),
             (self.options.is_pic, elf::EF_MIPS_PIC),
             (self.options.has_abi_calls, elf::EF_MIPS_CPIC),
+            (float_abi == FloatAbi::OldWide as u32, elf::EF_MIPS_FP64),
             (self.options.is_nan_2008, elf::EF_MIPS_NAN2008),
         ];
         flags.into_iter().filter(|(holds, _)| *holds).fold(0, |all, (_, flag)| all | flag.0)
@@ -174,14 +176,14 @@ impl Mips {
                 }
                 attribute.text.iter().for_each(|text| assembly.bytes(&[text, &[0][..]].concat()));
             }
-            assembly.symbols[end].definition = crate::asm::Definition::Label(assembly.here());
+            assembly.symbols[end].definition = Definition::Label(assembly.here());
         });
     }
 }
 
 fn write_record(reader: &mut Reader, name: &[u8], kind: SectionType, alignment: u64, fields: &[(u32, usize)]) {
-    let flags: SectionFlags = elf::SHF_ALLOC;
     let entry_size = fields.iter().map(|field| field.1 as u64).sum();
-    let section = reader.section(Section { kind, flags, alignment, entry_size, ..Section::named(name) });
+    let section =
+        reader.section(Section { kind, flags: elf::SHF_ALLOC, alignment, entry_size, ..Section::named(name) });
     reader.aside(section, 0, |assembly| fields.iter().for_each(|&(value, size)| assembly.number(value.into(), size)));
 }
