@@ -2,6 +2,7 @@
 
 mod assemble;
 mod diff;
+mod mips;
 mod passes;
 mod run;
 mod teaching;
