@@ -144,6 +144,12 @@ impl Assembly {
             }
             _ => {}
         }
+        // An absolute address would not fit in a MIPS branch as its addend.
+        if let Some(symbol) =
+            fixup.value.base_symbol().filter(|_| value.plus.is_none() && std::ptr::eq(kind, &mips::R_MIPS_PC16))
+        {
+            (relocation.subject, relocation.addend) = (Subject::Symbol(symbol), fixup.value.addend);
+        }
         if kind.number.is_none() {
             return Err(Error::new(fixup.span, format!("{} must be a number, since no relocation fits it", kind.name)));
         }

@@ -216,7 +216,11 @@ impl Frames {
                 return_column: frame.return_column,
                 code: &self.code[frame.shared.clone()],
             };
-            let entry = *entries.entry(common).or_insert_with(|| {
+            // On MIPS, GNU as shares no entry between a COMDAT section and any other.
+            let home = assembly.section_of(frame.start);
+            let is_apart =
+                assembly.target.arch() == Arch::Mips && assembly.section(home).group.is_some_and(|group| group.1);
+            let entry = *entries.entry((common, is_apart.then_some(home))).or_insert_with(|| {
                 let entry = assembly.here();
                 assembly.with_length(|assembly| {
                     self.write_common(assembly, table, common, frame.span);

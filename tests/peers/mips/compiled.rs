@@ -1,10 +1,10 @@
 //! Real programs, built by gcc with us as its assembler.
 
-use std::fs;
-
 use rstest::rstest;
 use testkit::workloads::{LUA, SQLITE, Workload, ZLIB};
-use testkit::{Run, Scratch, Target, objects, peers};
+use testkit::{Scratch, Target, objects, peers};
+
+use super::build::assert_builds;
 
 #[rstest]
 #[case(SQLITE, Target::Mips, "-O2")]
@@ -18,33 +18,27 @@ fn gcc_builds_the_same_objects_and_they_run(#[case] workload: Workload, #[case] 
     assert_builds(workload, target, flags);
 }
 
-pub fn assert_builds(workload: Workload, target: Target, flags: &str) {
-    let (compiled, scratch, gcc) = (workload.compile(target, flags), Scratch::new(), peers::gnu(target, "gcc"));
-    scratch.link_tool("bin/as").command(&format!("{gcc} -B bin {flags} -c")).args(&compiled.assembly).finish().ok();
-    let built: Vec<_> =
-        compiled.objects.iter().map(|theirs| scratch.path(theirs.file_name().unwrap().to_str().unwrap())).collect();
-    // Each assembler encodes the line table in its own way, so that is compared by its meaning.
-    let is_compared = |name: &str| {
-        ![".debug_line", ".debug_line_str"].contains(&name) && (name.starts_with(".debug") || name == ".pdr")
-    };
-    for (ours, theirs) in built.iter().zip(&compiled.objects) {
-        let found = objects::differences_also_in(&fs::read(ours).unwrap(), &fs::read(theirs).unwrap(), &is_compared);
-        assert!(found.is_empty(), "{}:\n{}", theirs.display(), found.join("\n"));
-        if flags.contains("-g") {
-            let [ours, theirs] = [ours, theirs].map(|object| {
-                let table = scratch
-                    .command(&format!("{} -W --debug-dump=decodedline", peers::gnu(target, "readelf")))
-                    .arg(object)
-                    .finish()
-                    .ok();
-                let rows = table.stdout.lines().filter(|row| row.contains(" 0x"));
-                rows.map(|row| row.rsplit('/').next().unwrap().split_whitespace().collect::<Vec<_>>().join(" "))
-                    .collect::<Vec<_>>()
-            });
-            assert_eq!(ours.iter().zip(&theirs).find(|(ours, theirs)| ours != theirs), None);
-            assert_eq!(ours.len(), theirs.len());
-        }
-    }
-    scratch.command(&format!("{gcc} -static -o program")).args(&built).arg("-lm").finish().ok();
-    assert_eq!(scratch.run(&format!("{} program", peers::qemu(target))).ok().stdout, workload.prints);
+#[rstest]
+fn exceptions_templates_atomics_and_thread_local_data_agree(
+    #[values("-O0 -fPIC -ffunction-sections", "-O2 -g -fno-pic")] flags: &str,
+    #[values(Target::Mips, Target::Mipsel)] target: Target,
+) {
+    let source = "
+        static __thread int table[100];
+        struct Base { virtual ~Base() {} virtual int step(int) = 0; };
+        template <int N> struct Counter : Base {
+            int count;
+            int step(int by) { if (by < 0) throw by; return __sync_fetch_and_add(&count, table[by + N]); }
+        };
+        int use(Base &);
+        int run(int by) {
+            Counter<1> one; Counter<40> other;
+            try { table[by] = use(one) + use(other); } catch (int) { return -1; }
+            return __sync_val_compare_and_swap(&one.count, 1, by);
+        }";
+    let (scratch, compiler) = (Scratch::new(), peers::gnu(target, "g++"));
+    scratch.write("a.cc", source).link_tool("bin/as");
+    scratch.run(&format!("{compiler} {flags} -c a.cc -o theirs.o")).ok();
+    scratch.run(&format!("{compiler} {flags} -B bin -c a.cc -o ours.o")).ok();
+    objects::assert_same(flags, &scratch.read("ours.o"), &scratch.read("theirs.o"));
 }

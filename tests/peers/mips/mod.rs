@@ -1,5 +1,6 @@
 //! MIPS in GNU syntax, against GNU as.
 
+mod build;
 mod compiled;
 mod duel;
 mod generate;
