@@ -24,6 +24,7 @@ fn is_sync(op: Op) -> bool {
 impl Barriers {
     /// As far back as GNU as looks.
     const REMEMBERED: usize = 25;
+    pub(super) const LABELS_SEEN: usize = 10;
 
     #[inline]
     pub(super) fn note(&mut self, instruction: &Instruction, label: Option<SymbolId>) {

@@ -85,6 +85,14 @@ impl Pipeline {
         self.labels.push(symbol);
     }
 
+    /// Notes a name for the current place that is no label. Such names crowd out the labels before
+    /// them when GNU as looks for barriers, so they must here too.
+    pub fn alias(&mut self, assembly: &mut Assembly) {
+        if self.barriers.is_some() && !self.labels.is_empty() {
+            self.labels.extend(assembly.label_at(assembly.here()).base_symbol());
+        }
+    }
+
     /// Keeps the latest instruction out of any delay slot.
     pub fn keep_in_place(&mut self) {
         self.movable = None;
@@ -130,7 +138,8 @@ impl Pipeline {
 
     fn add_barrier(&mut self, assembly: &mut Assembly, next: Op) {
         let is_temporary = self.labels.last().is_some_and(|&label| assembly.symbols[label].temporary);
-        let labels = if is_temporary { &self.labels[..] } else { &[] };
+        let labels =
+            if is_temporary { &self.labels[self.labels.len().saturating_sub(Barriers::LABELS_SEEN)..] } else { &[] };
         // In a delay slot it would push the instruction out.
         if !self.is_in_delay_slot() && self.barriers.as_ref().is_some_and(|it| it.is_needed(next, labels)) {
             let sync = Op::sync.bare();

@@ -144,7 +144,11 @@ impl Machine for Mips {
         self.aligns_data |= event == Event::SectionChange;
     }
 
-    fn assignment(&mut self, _reader: &mut Reader, name: Word<'_>, cursor: &mut Cursor<'_>) -> Result<bool> {
+    fn assignment(&mut self, reader: &mut Reader, name: Word<'_>, cursor: &mut Cursor<'_>) -> Result<bool> {
+        if cursor.rest().trim_ascii() == b"." {
+            self.pipeline.alias(&mut reader.asm);
+            return Ok(false);
+        }
         let register = self.register(cursor).filter(|_| cursor.at_end());
         match register {
             Some(register) => self.register_names.insert(name.bytes.to_vec(), register),
