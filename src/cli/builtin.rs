@@ -10,6 +10,7 @@ use backpatch::{Diagnostic, syntax};
 use backpatch_harness::toolchain::{Family, Identity, Linking, Syntax, Toolchain, Translation, Trouble, Workspace};
 
 use super::assemble::Invocation;
+use super::passes::Report;
 
 pub struct Builtin(Identity);
 
@@ -33,22 +34,9 @@ impl Toolchain for Builtin {
     }
 
     fn assemble(&self, job: Translation<'_>, files: &mut Workspace) -> Result<(), Trouble> {
-        let flags = ["--target", job.target.name(), "--syntax", job.syntax.name()];
-        let flags: Vec<_> = flags.into_iter().chain(job.flags.iter().map(String::as_str)).collect();
-        files.log(["backpatch", "as"].into_iter().chain(flags.iter().copied()).chain([job.source, "-o", job.output]));
-        let invocation = Invocation::parse(None, flags.into_iter().map(OsString::from).collect());
-        let mut options = invocation.map_err(|failure| refusal(&[failure.0]))?.options;
-        let text = files.get(job.source).map(|text| text.to_vec()).unwrap_or_default();
-        // The assembler looks for included files on disk only.
-        let mut folder = String::new();
-        if [&b"include"[..], b"incbin"].iter().any(|word| memchr::memmem::find(&text, word).is_some()) {
-            let root = files.on_disk()?;
-            options.include_folders = [root.to_owned()]
-                .into_iter()
-                .chain(options.include_folders.iter().map(|named| root.join(named)))
-                .collect();
-            folder = format!("{}/", root.display());
-        }
+        files.log(["backpatch", "as"].into_iter().chain(flags(job)).chain([job.source, "-o", job.output]));
+        let (text, options) = prepare(job, files)?;
+        let folder = options.include_folders.first().map(|root| format!("{}/", root.display())).unwrap_or_default();
         let object = survive("assembler", || {
             let assembled = syntax::assemble(job.source, text, &options);
             match assembled.object {
@@ -58,6 +46,15 @@ impl Toolchain for Builtin {
         })?;
         files.add(job.output, object);
         Ok(())
+    }
+
+    fn passes(&self, job: Translation<'_>, files: &mut Workspace) -> Option<Vec<String>> {
+        let trace = prepare(job, files).and_then(|(text, options)| {
+            let options = syntax::Options { trace: true, ..options };
+            survive("assembler", || Ok(Report::new(&syntax::assemble(job.source, text, &options), &options)))
+        });
+        // A trace that could not be made differs from any golden.
+        Some(trace.ok().flatten().map(|report| report.lines()).unwrap_or_default())
     }
 
     fn archive(&self, members: &[String], output: &str, files: &mut Workspace) -> Result<(), Trouble> {
@@ -84,6 +81,27 @@ impl Toolchain for Builtin {
         map.into_iter().for_each(|map| files.add(job.map, map.into_bytes()));
         Ok(())
     }
+}
+
+fn flags(job: Translation<'_>) -> impl Iterator<Item = &str> {
+    ["--target", job.target.name(), "--syntax", job.syntax.name()]
+        .into_iter()
+        .chain(job.flags.iter().map(String::as_str))
+}
+
+/// The source, and how to assemble it.
+fn prepare(job: Translation<'_>, files: &mut Workspace) -> Result<(Vec<u8>, syntax::Options), Trouble> {
+    let invocation = Invocation::parse(None, flags(job).map(OsString::from).collect());
+    let mut options = invocation.map_err(|failure| refusal(&[failure.0]))?.options;
+    let text = files.get(job.source).map(|text| text.to_vec()).unwrap_or_default();
+    let named = std::mem::take(&mut options.include_folders);
+    // The assembler looks for included files on disk only.
+    if [&b"include"[..], b"incbin"].iter().any(|word| memchr::memmem::find(&text, word).is_some()) {
+        let root = files.on_disk()?;
+        options.include_folders =
+            [root.to_owned()].into_iter().chain(named.iter().map(|named| root.join(named))).collect();
+    }
+    Ok((text, options))
 }
 
 fn message(diagnostics: &[Diagnostic]) -> String {

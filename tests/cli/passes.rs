@@ -135,3 +135,21 @@ fn streamed_output_is_the_same_as_output_kept_in_memory(#[case] target: &str, #[
     let kept = scratch.command(&format!("backpatch as {flags} -o -")).output().unwrap().stdout;
     assert!(kept.len() > 400_000 && scratch.read("streamed") == kept);
 }
+
+#[test]
+fn a_test_fails_if_its_passes_change_or_a_strategy_behaves_otherwise() {
+    const PROGRAM: &str = "# @target i386\n# @passes\n.globl _start\n_start: jmp on\n.fill 128\non: mov $1, %eax\nmov $7, %ebx\nint $0x80\n";
+    let scratch = Scratch::new();
+    scratch.write("programs/a.s", PROGRAM).run("backpatch test --bless").ok();
+    let golden = String::from_utf8(scratch.read("golden/a.i386.golden")).unwrap();
+    scratch.write("golden/a.i386.golden", golden.replace("128 bytes away", "129 bytes away"));
+    scratch.run("backpatch test").exits(1).says("the passes differ").says("target is 128 bytes away");
+
+    let tells_its_size =
+        PROGRAM.replace("@passes", "@relax sticky one-pass").replace(".fill 128", "").replace("$7", "$on - _start");
+    scratch
+        .write("programs/a.s", tells_its_size)
+        .run("backpatch test --bless")
+        .exits(1)
+        .says("under `--relax one-pass`");
+}

@@ -25,3 +25,10 @@ pub fn diff(expected: &[&str], actual: &[&str], show: impl Fn(ChangeTag, usize) 
     }
     lines
 }
+
+/// [`diff`] for lines that are shown as they are compared.
+pub fn diff_lines(expected: &[&str], actual: &[&str]) -> Vec<String> {
+    diff(expected, actual, |tag, index| {
+        if tag == ChangeTag::Delete { expected[index] } else { actual[index] }.to_owned()
+    })
+}

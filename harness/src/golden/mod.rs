@@ -25,13 +25,14 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use backpatch_base::diag::{Diagnostic, Location};
-pub use diff::diff;
+pub use diff::{diff, diff_lines};
 pub use landmarks::Landmarks;
 pub use listing::{Encoding, Listing};
 pub use observe::Observation;
 
 const MAGIC: &str = "backpatch-golden";
 const FORMAT: u32 = 1;
+const PASSES: &str = "[passes]";
 
 /// A part of a program's behaviour.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -68,6 +69,8 @@ pub struct Golden {
     pub behaviour: Behaviour,
     /// What particular assemblers must give.
     pub encodings: Vec<Pinned>,
+    /// What each pass of our own assembler must change.
+    pub passes: Vec<String>,
 }
 
 impl Part {
@@ -115,10 +118,15 @@ impl Golden {
             }
             None => return Err(error(index, first, format!("a golden starts with `{MAGIC} {FORMAT}`"))),
         }
-        let (mut golden, mut part) = (Self::default(), None);
+        let (mut golden, mut part, mut in_passes) = (Self::default(), None, false);
         for (index, line) in lines {
             let assemblers = line.strip_prefix("[encodings ").and_then(|rest| rest.strip_suffix(']'));
-            if let Some(assemblers) = assemblers {
+            if line.starts_with('[') {
+                in_passes = line == PASSES;
+            }
+            if in_passes {
+                golden.passes.extend((line != PASSES).then(|| line.to_owned()));
+            } else if let Some(assemblers) = assemblers {
                 golden.encodings.push(Pinned {
                     assemblers: assemblers.split_whitespace().map(str::to_owned).collect(),
                     lines: Vec::new(),
@@ -168,6 +176,9 @@ impl fmt::Display for Golden {
         for Pinned { assemblers, lines } in &self.encodings {
             writeln!(formatter, "\n[encodings {}]", assemblers.join(" "))?;
             lines.iter().try_for_each(|line| writeln!(formatter, "{}", listing::indented(line)))?;
+        }
+        if !self.passes.is_empty() {
+            writeln!(formatter, "\n{PASSES}\n{}", self.passes.join("\n"))?;
         }
         Ok(())
     }

@@ -13,11 +13,13 @@ use crate::run::Register;
 use crate::toolchain::{Step, Syntax};
 
 #[rustfmt::skip]
-pub const NAMES: [&str; 22] = [
+pub const NAMES: [&str; 24] = [
     "target", "syntax", "file", "source", "archive", "script", "place", "uses", "cc-flags", "as-flags", "ld-flags",
     "stdin", "args", "set", "steps", "record", "ignore", "expect", "error", "golden", "xfail", "unsupported",
+    "relax", "passes",
 ];
 
+const STRATEGIES: [&str; 4] = ["one-pass", "optimistic", "pessimistic", "sticky"];
 const RECORDED_ITEMS: usize = 1 << 16;
 
 /// `@name[targets] operands`.
@@ -129,6 +131,14 @@ impl<'a> Directive<'a> {
             "error" => once(&mut checks.refusal, self.refusal()?)?,
             "golden" if text == "none" => checks.has_no_golden = true,
             "golden" => return Err(usage("@golden none")),
+            "relax" => {
+                for name in self.words()? {
+                    STRATEGIES.contains(&&*name).then_some(()).ok_or_else(|| unknown("strategy", &name, STRATEGIES))?;
+                    checks.strategies.push(name);
+                }
+            }
+            "passes" if text.is_empty() => checks.pins_passes = true,
+            "passes" => return Err(usage("@passes")),
             "xfail" => checks.expected_failures.push(excuse(&text)?),
             "unsupported" => checks.unsupported.push(excuse(&text)?),
             // `@target` and `@file` have shaped the recipe already.

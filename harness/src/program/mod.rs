@@ -121,6 +121,10 @@ pub struct Checks {
     pub refusal: Option<Refusal>,
     /// The expectations are the whole test.
     pub has_no_golden: bool,
+    /// Our assembler's strategies under which the program must behave the same.
+    pub strategies: Vec<String>,
+    /// The golden holds what each pass of our assembler changes.
+    pub pins_passes: bool,
     /// Tools that are known to get the program wrong.
     pub expected_failures: Vec<Excuse>,
     /// Tools that may decline the program.

@@ -5,13 +5,12 @@ use std::path::Path;
 
 use backpatch_base::output::{self, Mode};
 use backpatch_base::text;
-use similar::ChangeTag;
 
 use super::Judge;
 use super::build::{Builder, Stumble};
 use super::execute::{Ran, execute};
 use super::lines::SourceLines;
-use crate::golden::{self, Behaviour, Golden, Listing, Observation};
+use crate::golden::{self, Golden, Listing, Observation};
 use crate::report::{Outcome, Verdict};
 use crate::run::Stop;
 use crate::toolchain::Trouble;
@@ -79,7 +78,15 @@ impl Comparison<'_, '_> {
         if actual != golden.behaviour {
             verdict.fail(
                 format!("the run differs from {}", self.path.display()),
-                behaviour_diff(&golden.behaviour, &actual),
+                golden::diff_lines(&golden.behaviour.lines(), &actual.lines()),
+            );
+        }
+        if let Some(passes) = self.builder.passes().filter(|passes| *passes != golden.passes) {
+            let [expected, actual] =
+                [&golden.passes, &passes].map(|lines| Vec::from_iter(lines.iter().map(String::as_str)));
+            verdict.fail(
+                format!("the passes differ from {}", self.path.display()),
+                golden::diff_lines(&expected, &actual),
             );
         }
         let Some(listing) = listing else { return };
@@ -119,6 +126,7 @@ impl Comparison<'_, '_> {
             Some(listing) => golden.pin(self.assembler(), listing),
             None => golden.encodings.clear(),
         }
+        golden.passes = self.builder.passes().unwrap_or(golden.passes);
         if old.as_ref() != Some(&golden) {
             output::write_in_new_folder(self.path, golden.to_string().as_bytes(), Mode::Data)?;
             verdict.is_blessed = true;
@@ -143,11 +151,4 @@ impl Comparison<'_, '_> {
         }
         Ok(observations)
     }
-}
-
-fn behaviour_diff(expected: &Behaviour, actual: &Behaviour) -> Vec<String> {
-    let (expected, actual) = (expected.lines(), actual.lines());
-    golden::diff(&expected, &actual, |tag, index| {
-        if tag == ChangeTag::Delete { expected[index] } else { actual[index] }.to_owned()
-    })
 }

@@ -63,6 +63,7 @@ impl Judge<'_> {
                     verdict.line.get_or_insert(line);
                     verdict.fail(format!("{file}:{line}: {why}"), []);
                 }
+                self.check_strategies(recipe, toolchain, &ran, &mut verdict)?;
                 if recipe.needs_golden() {
                     Comparison { judge: self, builder: &mut builder, ran: &ran, path: golden }.add_to(&mut verdict)?;
                 }

@@ -7,6 +7,7 @@ mod judge;
 pub(crate) mod layout;
 mod lines;
 pub(crate) mod link_check;
+mod strategies;
 
 use std::collections::BTreeSet;
 use std::io;

@@ -201,6 +201,10 @@ impl Toolchain for External {
         self.run(Step::Assemble, words, &arguments, job.output, files)
     }
 
+    fn passes(&self, job: Translation<'_>, files: &mut Workspace) -> Option<Vec<String>> {
+        if self.assembler.is_some() { None } else { self.fallback.passes(job, files) }
+    }
+
     fn archive(&self, members: &[String], output: &str, files: &mut Workspace) -> Result<(), Trouble> {
         self.fallback.archive(members, output, files)
     }

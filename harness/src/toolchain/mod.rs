@@ -108,6 +108,11 @@ pub trait Toolchain: Send + Sync {
     /// Turns assembly into an object.
     fn assemble(&self, job: Translation<'_>, files: &mut Workspace) -> Result<(), Trouble>;
 
+    /// What each pass over the source changes, as lines of text, if the assembler can tell.
+    fn passes(&self, _job: Translation<'_>, _files: &mut Workspace) -> Option<Vec<String>> {
+        None
+    }
+
     /// Packs objects into an archive with an index.
     fn archive(&self, members: &[String], output: &str, files: &mut Workspace) -> Result<(), Trouble>;
 

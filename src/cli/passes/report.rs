@@ -111,6 +111,16 @@ impl Report {
         self.passes.iter_mut().for_each(|pass| pass.changes.retain(|change| change.kind != Kind::Offset));
     }
 
+    /// The passes for a golden: with no line numbers, so that a new comment changes nothing.
+    pub fn lines(&self) -> Vec<String> {
+        let of_pass = |(index, pass): (usize, &Pass)| {
+            let changes =
+                pass.changes.iter().map(|it| format!("- {}: {} to {}, {}", it.source, it.old, it.new, it.reason));
+            [self.summary(index)].into_iter().chain(changes).collect::<Vec<_>>()
+        };
+        self.passes.iter().enumerate().flat_map(of_pass).collect()
+    }
+
     /// One line about the pass at `index`.
     pub fn summary(&self, index: usize) -> String {
         let pass = &self.passes[index];
