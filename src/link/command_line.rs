@@ -107,6 +107,7 @@ const FLAGS: &[(&[&str], Action)] = &[
     (&["check-sections"], switch!(options.allow_overlap = false)),
     (&["no-check-sections"], switch!(options.allow_overlap = true)),
     (&["no-warn-mismatch"], switch!(options.allow_mismatch = true)),
+    (&["warn-common"], switch!(options.warn_of_commons = true)),
     (&["fatal-warnings"], switch!(options.fatal_warnings = true)),
     (&["no-fatal-warnings"], switch!(options.fatal_warnings = false)),
     (&["Map"], value!(|p, path| p.options.map = Some(path.into()))),
@@ -124,6 +125,7 @@ const FLAGS: &[(&[&str], Action)] = &[
     (&["v", "V"], switch!(options.query = Some(Query::VersionFirst))),
     (&["compress-debug-sections", "icf"], Action::Value(|_, style| choose(style, &[("none", ())]))),
     (&["shared", "Bshareable", "pie", "pic-executable", "h", "soname"], Action::Dynamic),
+    (&["threads", "color-diagnostics"], Action::OptionalValue(|_, _| Ok(()))),
     (WITHOUT_EFFECT, Action::Switch(|_| {})),
     (WITHOUT_EFFECT_WITH_VALUE, Action::Value(|_, _| Ok(()))),
 ];
@@ -206,6 +208,12 @@ fn action_named(name: &[u8]) -> Option<Action> {
     FLAGS.iter().find(|(names, _)| names.iter().any(|known| known.as_bytes() == name)).map(|flag| flag.1)
 }
 
+/// After two dashes, the start of a name will do if only one flag starts so.
+fn action_abbreviated(start: &[u8]) -> Option<Action> {
+    let mut flags = FLAGS.iter().filter(|(names, _)| names.iter().any(|known| known.as_bytes().starts_with(start)));
+    flags.next().filter(|_| start.len() > 3 && flags.next().is_none()).map(|flag| flag.1)
+}
+
 /// The action of `argument`, and the value that is joined to it.
 fn recognise(argument: &[u8]) -> Option<(Action, Option<&[u8]>)> {
     let two_dashes = argument.starts_with(b"--");
@@ -216,7 +224,10 @@ fn recognise(argument: &[u8]) -> Option<(Action, Option<&[u8]>)> {
     if let Some(action) = action_named(name).filter(|_| is_long) {
         return Some((action, value));
     }
-    let (letter, joined) = body.split_at_checked(1).filter(|_| !two_dashes)?;
+    if two_dashes {
+        return Some((action_abbreviated(name)?, value));
+    }
+    let (letter, joined) = body.split_at_checked(1)?;
     match action_named(letter)? {
         action if joined.is_empty() => Some((action, None)),
         action @ Action::Value(_) => Some((action, Some(joined))),
@@ -374,7 +385,9 @@ mod tests {
 
     #[test]
     fn values_are_joined_or_apart_and_long_names_win() {
-        let options = parse("-Ttext 7c00 -Tdata=0x10 -emain -melf_i386 -omagic --wrap f -z execstack").unwrap();
+        let options =
+            parse("-Ttext 7c00 -Tdata=0x10 -emain -melf_i386 -omagic --wrap f -z execstack --gc-section").unwrap();
+        assert!(options.gc_sections);
         assert_eq!(options.section_starts, [(".text".into(), 0x7c00), (".data".into(), 16)]);
         assert_eq!((options.entry.as_deref(), options.output), (Some("main"), Some("magic".into())));
         assert_eq!((options.wrapped, options.executable_stack), (vec!["f".into()], Some(true)));

@@ -50,6 +50,7 @@ pub struct Options {
     pub(super) orphans: Orphans,
     pub(super) allow_overlap: bool,
     pub(super) allow_mismatch: bool,
+    pub(super) warn_of_commons: bool,
     pub(super) fatal_warnings: bool,
     pub(super) reports: Reports,
 }

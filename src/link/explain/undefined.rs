@@ -121,7 +121,7 @@ fn libraries_with<'n>(program: &Program<'_>, finder: &Finder<'_>, names: &[&'n [
     found
 }
 
-/// The warnings that libraries attach to their symbols, and those for undefined symbols that are let through.
+/// The warnings that libraries attach to their symbols, and those that the options ask for.
 pub fn warn_of_uses(program: &Program<'_>, options: &Options, warnings: &mut Vec<Diagnostic>) {
     for (name, text) in program.inputs().iter().flat_map(|object| &object.notes.warnings) {
         if let Some(user) = program.globals.named(name).and_then(|global| global.first_user) {
@@ -131,6 +131,18 @@ pub fn warn_of_uses(program: &Program<'_>, options: &Options, warnings: &mut Vec
                 symbol(name),
                 show(text)
             )));
+        }
+    }
+    for (id, object) in program.objects.entries().filter(|_| options.warn_of_commons) {
+        for (global, _) in object.globals().filter(|(_, it)| matches!(it.home, Home::Common | Home::SmallCommon)) {
+            let global = &program.globals.table[global];
+            if let Some(definer) = global.definer.filter(|&definer| definer != id) {
+                let (name, other) = (symbol(global.name), program.objects[definer].name);
+                warnings.push(Diagnostic::warning(format!(
+                    "the common symbol `{name}` of {} is also in {other}",
+                    object.name
+                )));
+            }
         }
     }
     let undefined = program

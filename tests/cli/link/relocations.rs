@@ -27,7 +27,8 @@ const X86_EXIT: &str = "mov $60,%eax; syscall";
     ""
 )]
 #[case::page_entries_and_small_data(
-    "la $28,_gp; lw $8,%got(far)($28); lw $9,%gp_rel(small)($28); lw $4,%lo(far)($8); sw $4,%gp_rel(c)($28); addu $4,$4,$9",
+    "la $28,_gp; lw $8,%got(far)($28); lw $9,%gp_rel(small)($28); lw $4,%lo(far)($8)
+    sw $4,%gp_rel(c)($28); addu $4,$4,$9",
     ".data; .space 0x28000; far: .word 40; .sdata; small: .word 2; .comm c,4,4",
     ""
 )]
@@ -49,7 +50,8 @@ fn mips_programs_run(
 #[test]
 fn a_plain_call_to_position_independent_code_sets_its_address() {
     let caller = format!(".abicalls; .option pic0\n{MIPS_START} jal f; nop; {MIPS_EXIT}");
-    let callee = ".abicalls; .set noreorder; nop; .globl f, v; .ent f\nf: .cpload $25; lw $2,%got(v)($28); jr $31; lw $4,0($2); .end f; .data; v: .word 42";
+    let callee = ".abicalls; .set noreorder; nop; .globl f, v; .ent f
+        f: .cpload $25; lw $2,%got(v)($28); jr $31; lw $4,0($2); .end f; .data; v: .word 42";
     let scratch = objects(Mips, &[("a", &caller), ("b", callee)]);
     runs(&scratch, "a.o b.o", 42);
     scratch.run("backpatch ld -r a.o b.o -o both.o").ok();

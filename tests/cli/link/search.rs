@@ -51,7 +51,7 @@ fn weak_common_and_comdat_symbols_resolve() {
     let b = group(1) + ".comm shared,16,4\n.comm after,4,4\n.data\n.globl given\ngiven: .long 2";
     let scratch = objects(X86_64, &[("a", &a), ("b", &b), ("absent", &returning("absent", 0))]);
     scratch.run("backpatch ar rcs lib.a absent.o").ok();
-    runs(&scratch, "a.o b.o lib.a", 42);
+    runs(&scratch, "a.o b.o lib.a --warn-common", 42).says("`given` of a.o is also in b.o");
 }
 
 #[test]
@@ -115,9 +115,12 @@ fn the_archiver_replaces_lists_deletes_and_extracts() {
 /// Every byte of an archive and of its member is damaged in turn, and the file is cut at every length.
 #[test]
 fn damaged_input_never_panics() {
-    let data = ".section .rodata.str,\"aMS\",@progbits,1\ns: .asciz \"a\"\n.section .tbss,\"awT\",@nobits\nt: .long 0\n.comm c,4,4";
-    let x86 = ".globl _start\n_start: .cfi_startproc\nmov c@GOTPCREL(%rip), %rax; lea s(%rip), %rax; mov %fs:t@tpoff, %eax\n.cfi_endproc";
-    let mips = ".globl __start\n__start: lw $2, %got(s)($28); addiu $2, %lo(s); jal __start; lw $2, %gottprel(t)($28); lw $2, c";
+    let data = ".section .rodata.str,\"aMS\",@progbits,1\ns: .asciz \"a\"
+        .section .tbss,\"awT\",@nobits\nt: .long 0\n.comm c,4,4";
+    let x86 = ".globl _start\n_start: .cfi_startproc
+        mov c@GOTPCREL(%rip), %rax; lea s(%rip), %rax; mov %fs:t@tpoff, %eax\n.cfi_endproc";
+    let mips = ".globl __start\n__start: lw $2, %got(s)($28); addiu $2, %lo(s)
+        jal __start; lw $2, %gottprel(t)($28); lw $2, c";
     for (target, code) in [(X86_64, x86), (Mips, mips)] {
         let object = objects(target, &[("a", &format!("{code}\n{data}"))]).read("a.o");
         let whole = archive::write(&[("a.o", object)]).unwrap();
