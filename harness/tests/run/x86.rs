@@ -26,6 +26,7 @@ fn run(target: Target, parts: &[&[u8]]) -> Outcome {
 #[case::store_to_text(b"\x89\x81\x08\0\x40\0", Stop::Protected { access: Write, address: TEXT + 8 })]
 #[case::avx_128(b"\xc5\xf0\x58\xc2", Stop::Unsupported("AVX".into()))]
 #[case::avx_256(b"\xc5\xf4\x58\xc2", Stop::Unsupported("AVX".into()))]
+#[case::bzhi(b"\xc4\xe2\x70\xf5\xc2", Stop::Unsupported("`bzhi`".into()))]
 #[case::sha(b"\x0f\x38\xc9\xc1", Stop::Unsupported("`sha1msg1`".into()))]
 fn a_fault_has_its_name_and_exact_pc(#[case] code: &[u8], #[case] stop: Stop, #[values(I386, X86_64)] target: Target) {
     let outcome = run(target, &[INCREMENT, INCREMENT, code, INCREMENT, EXIT]);

@@ -21,6 +21,8 @@ const LONGEST_INSTRUCTION: u64 = 15;
 pub enum Special {
     /// Unicorn ignores the third operand of AVX instructions.
     Vector,
+    /// Unicorn's result or flags differ from a processor's for some operands.
+    Miscomputed,
     /// Unicorn runs everything in ring 0.
     Privileged,
     Port,
@@ -35,6 +37,10 @@ pub enum Special {
 
 pub fn decoder(target: Target, bytes: &[u8], address: u64) -> Decoder<'_> {
     Decoder::with_ip(target.pointer_bytes() as u32 * 8, bytes, address, DecoderOptions::NONE)
+}
+
+fn unsupported(instruction: &Instruction) -> Stop {
+    Stop::Unsupported(format!("`{:?}`", instruction.mnemonic()).to_lowercase())
 }
 
 impl Core<'_, '_> {
@@ -79,6 +85,7 @@ impl Core<'_, '_> {
         match instruction.mnemonic() {
             Mnemonic::Rdtscp => Some(Special::Counter),
             Mnemonic::Rdrand | Mnemonic::Rdseed => Some(Special::Random),
+            Mnemonic::Bextr | Mnemonic::Blsi | Mnemonic::Bzhi | Mnemonic::Pdep => Some(Special::Miscomputed),
             Mnemonic::Sysenter => Some(Special::FastSyscall),
             Mnemonic::Syscall if self.target != Target::X86_64 => Some(Special::FastSyscall),
             _ if self.user_mode && instruction.is_privileged() => Some(Special::Privileged),
@@ -228,7 +235,7 @@ impl Core<'_, '_> {
                         Stop::ReservedInstruction
                     }
                     found if found.is_privileged() => Stop::PrivilegedInstruction,
-                    found => Stop::Unsupported(format!("`{:?}`", found.mnemonic()).to_lowercase()),
+                    found => unsupported(&found),
                 }
             }
             _ if self.exits.contains(&pc) => {
@@ -256,6 +263,7 @@ impl Core<'_, '_> {
             Some(Special::FastSyscall) => Stop::Unsupported("fast system calls in 32-bit code; use `int 0x80`".into()),
             Some(Special::Privileged) => Stop::PrivilegedInstruction,
             Some(Special::ProtectedMode) => Stop::Unsupported("leaving real mode".into()),
+            Some(Special::Miscomputed) => unsupported(&instruction),
             Some(Special::Halt) => Stop::Halted,
             Some(Special::Port) => return Some(Event::Port(instruction)),
             special => {
