@@ -16,6 +16,9 @@ int main(int count, char **arguments) {
   for (int i = 1; i < count; i++) printf("[%s]", arguments[i]);
   printf(" %d %lu %.6f %.6Lf\n", ++local, getauxval(AT_PAGESZ), sin(count), 1.0L / count);
 
+  double x = count + 0.37;
+  printf("%.17g %.17g %.17g %.17g %.17g %.17g\n", exp(x * 9), pow(x, 41.3), log1p(x / 99), atan2(x, 7), fmod(1e22, x), remainder(1e9, x));
+
   char *block = 0;
   for (size_t size = 1; size < 1 << 25; size *= 3) {
     block = realloc(block, size);

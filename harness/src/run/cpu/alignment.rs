@@ -21,7 +21,7 @@ impl LowBits {
 
     fn plus(mut self, other: Self, factor: u8) -> Option<Self> {
         self.constant = (self.constant + other.constant * factor) & 15;
-        for (register, times) in other.terms.into_iter().filter(|term| term.1 * factor & 15 != 0) {
+        for (register, times) in other.terms.into_iter().filter(|term| !(term.1 * factor).is_multiple_of(16)) {
             *self.terms.iter_mut().find(|term| term.1 == 0)? = (register, (times * factor) & 15);
         }
         Some(self)
@@ -36,10 +36,8 @@ impl LowBits {
     #[inline]
     pub fn is_aligned(self, register: impl Fn(u32) -> u64) -> bool {
         let terms = self.terms.into_iter().filter(|term| term.1 != 0);
-        terms.fold(self.constant.into(), |sum: u64, (number, factor)| {
-            sum + (register(number.into()) & 15) * u64::from(factor)
-        }) & 15
-            == 0
+        let sum: u64 = terms.map(|(number, factor)| (register(number.into()) & 15) * u64::from(factor)).sum();
+        (sum + u64::from(self.constant)).is_multiple_of(16)
     }
 }
 

@@ -19,12 +19,14 @@ struct Known {
     aligned: [LowBits; 2],
 }
 
+/// A block, with its bytes if they may change.
+type Learnt = (Known, Option<Vec<u8>>);
+
 #[derive(Default)]
 pub struct State {
     /// Some of `known`, by the low bits of the address.
     recent: Vec<Known>,
-    /// Each block, with its bytes if they may change.
-    known: Map<(u64, u32), (Known, Option<Vec<u8>>)>,
+    known: Map<(u64, u32), Learnt>,
     marks: Map<u64, Instruction>,
     /// Hooks stay, even when their marks go.
     hooked: Map<u64, ()>,

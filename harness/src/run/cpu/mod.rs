@@ -15,6 +15,7 @@ mod mips;
 mod shadow;
 mod trace;
 mod x86;
+mod x87;
 
 use std::ops::{Deref, DerefMut, Range};
 use std::ptr::NonNull;

@@ -9,7 +9,7 @@ use unicorn_engine::{RegisterX86, uc_error};
 use super::alignment::aligned_operand;
 use super::history::Block;
 use super::trace::Operand;
-use super::{Core, Event, Raised, Reason, engine};
+use super::{Core, Event, Raised, Reason, engine, x87};
 use crate::Target;
 use crate::run::memory::{Fault, PAGE, page_of};
 use crate::run::{Access, Stop};
@@ -23,6 +23,8 @@ pub enum Special {
     Vector,
     /// Unicorn's result or flags differ from a processor's for some operands.
     Miscomputed,
+    /// Unicorn does it with too few bits.
+    Imprecise,
     /// Unicorn runs everything in ring 0.
     Privileged,
     Port,
@@ -86,6 +88,7 @@ impl Core<'_, '_> {
             Mnemonic::Rdtscp => Some(Special::Counter),
             Mnemonic::Rdrand | Mnemonic::Rdseed => Some(Special::Random),
             Mnemonic::Bextr | Mnemonic::Blsi | Mnemonic::Bzhi | Mnemonic::Pdep => Some(Special::Miscomputed),
+            mnemonic if x87::on_host(mnemonic).is_some() => Some(Special::Imprecise),
             Mnemonic::Sysenter => Some(Special::FastSyscall),
             Mnemonic::Syscall if self.target != Target::X86_64 => Some(Special::FastSyscall),
             _ if self.user_mode && instruction.is_privileged() => Some(Special::Privileged),
@@ -267,7 +270,9 @@ impl Core<'_, '_> {
             Some(Special::Halt) => Stop::Halted,
             Some(Special::Port) => return Some(Event::Port(instruction)),
             special => {
-                if special == Some(Special::Random) {
+                if let Some(operation) = x87::on_host(instruction.mnemonic()) {
+                    self.stand_in_x87(operation);
+                } else if special == Some(Special::Random) {
                     let value = self.random.u64(..);
                     self.set_x86_register(instruction.op0_register(), value);
                     self.set_hidden(RegisterX86::EFLAGS, self.hidden(RegisterX86::EFLAGS) & !ARITHMETIC_FLAGS | 1);
