@@ -5,6 +5,7 @@
 pub mod compare;
 pub mod decode;
 pub mod golden;
+pub mod grade;
 pub mod hunt;
 pub mod image;
 pub mod object;
@@ -13,6 +14,7 @@ pub mod process;
 pub mod program;
 pub mod report;
 pub mod run;
+pub mod sandbox;
 pub mod suite;
 pub mod toolchain;
 pub mod verify;

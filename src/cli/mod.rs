@@ -5,6 +5,7 @@ mod assemble;
 mod builtin;
 mod console;
 mod diff;
+mod grade;
 mod ld;
 mod passes;
 mod run;
@@ -41,6 +42,7 @@ enum Command {
     /// Show how the encodings change from pass to pass
     Passes,
     Diff(diff::Arguments),
+    Grade(Box<grade::Arguments>),
     Verify(verify::Arguments),
     Test(Box<suite::test::Arguments>),
     Hunt(Box<suite::hunt::Arguments>),
@@ -76,6 +78,7 @@ fn dispatch(mut arguments: Vec<OsString>) -> Outcome {
     }
     match Cli::parse_from(arguments).command {
         Command::Run(arguments) => run::main(&arguments),
+        Command::Grade(arguments) => grade::main(&arguments),
         Command::Diff(arguments) => diff::main(&arguments),
         Command::Verify(arguments) => verify::main(&arguments),
         Command::As | Command::Passes | Command::Ld | Command::Ar => {

@@ -12,6 +12,7 @@ use backpatch_base::Endian;
 
 use super::Flow;
 use operand::{Operand, Role};
+pub(crate) use table::spellings;
 use table::{Effect, Form};
 
 /// The o32 names of the general registers, without `$`.

@@ -42,6 +42,27 @@ pub(super) fn find(word: Word) -> Option<&'static Form> {
     BY_OPCODE[(word.0 >> 26) as usize].iter().find(|form| word.0 & form.mask == form.bits)
 }
 
+/// The fixed bits and the operands, such as `rt, signed(rs)`, of each integer form of `mnemonic`.
+pub(crate) fn spellings(mnemonic: &str) -> Vec<(u32, String)> {
+    let name = |operand: &Operand| match *operand {
+        General(21, _) => Some("rs"),
+        General(16, _) => Some("rt"),
+        General(11, _) => Some("rd"),
+        SHAMT => Some("shamt"),
+        Signed => Some("signed"),
+        Unsigned => Some("unsigned"),
+        Memory => Some("signed(rs)"),
+        Relative => Some("branch"),
+        InRegion => Some("target"),
+        _ => None,
+    };
+    let spell = |&(_, bits, operands, _): &(&str, u32, &[Operand], Effect)| {
+        let written = operands.iter().filter(|operand| !matches!(operand, Optional(..) | Ignored(..)));
+        Some((bits, written.map(name).collect::<Option<Vec<_>>>()?.join(", ")))
+    };
+    ROWS.iter().filter(|row| row.0 == mnemonic).filter_map(spell).collect()
+}
+
 fn forms() -> impl Iterator<Item = Form> {
     let form = |mnemonic, bits, operands: &'static [Operand], effect| {
         let mask = !operands.iter().fold(0, |taken, operand| taken | operand.mask());

@@ -1,0 +1,69 @@
+//! Chooses a cause for each failure, in the light of all of a submission's tests.
+
+use std::collections::BTreeSet;
+
+use super::cause::{Cause, Fault, Suspect};
+use super::test::Case;
+
+#[derive(Default)]
+pub struct Evidence<'a> {
+    /// What some passing test exercised.
+    cleared: BTreeSet<&'a Suspect>,
+    /// What earlier, simpler tests were failed for.
+    blamed: Vec<Suspect>,
+}
+
+impl<'a> Evidence<'a> {
+    pub fn new(passed: impl Iterator<Item = &'a Case>) -> Self {
+        Self { cleared: passed.flat_map(|case| &case.suspects).collect(), blamed: Vec::new() }
+    }
+
+    pub fn blame(&mut self, case: &Case, fault: &Fault) -> Suspect {
+        let culprit = self.choose(case, fault).clone();
+        self.blamed.push(culprit.clone());
+        culprit
+    }
+
+    fn choose<'b>(&self, case: &'b Case, fault: &'b Fault) -> &'b Suspect {
+        // With nothing passed, nothing tells the suspects apart.
+        if fault.is_certain() || (self.cleared.is_empty() && fault.matches.is_empty() && fault.line.is_none()) {
+            return &fault.symptom;
+        }
+        let is_open = |suspect: &&Suspect| !self.cleared.contains(suspect);
+        let was_blamed = |suspect: &&Suspect| self.blamed.contains(suspect);
+        let is_about_a_name = |suspect: &&Suspect| {
+            matches!(suspect.cause, Cause::Instruction | Cause::Register | Cause::Expansion | Cause::OneOperandJalr)
+        };
+        // A bug that would give a known output is to blame only when that output is seen.
+        let is_plausible = |suspect: &&Suspect| {
+            !matches!(suspect.cause, Cause::OffsetFromPc | Cause::UnshiftedWord | Cause::UnresolvedImport)
+        };
+        let open = || case.suspects.iter().filter(is_open).filter(is_plausible);
+        let is_new_instruction = matches!(
+            fault.symptom.cause,
+            Cause::Instruction | Cause::Expansion | Cause::OneOperandJalr | Cause::LargeNegative
+        ) && is_open(&&fault.symptom)
+            && (was_blamed(&&fault.symptom)
+                || open().all(|suspect| is_about_a_name(&suspect) || fault.symptom.cause != Cause::Instruction)
+                || self.cleared.is_empty());
+        let matches = || fault.matches.iter();
+        (matches().filter(is_open).find(was_blamed))
+            .or_else(|| matches().find(is_open))
+            .or_else(|| matches().find(was_blamed))
+            .or_else(|| open().find(was_blamed))
+            .or_else(|| Some(&fault.symptom).filter(|_| is_new_instruction && fault.matches.is_empty()))
+            .or_else(|| open().find(|suspect| !is_about_a_name(suspect)))
+            .or_else(|| matches().next())
+            .or_else(|| open().next())
+            .unwrap_or(&fault.symptom)
+    }
+}
+
+/// One sentence: the cause, after what was seen if that is a different thing.
+pub fn summary(culprit: &Suspect, fault: &Fault) -> String {
+    match culprit.cause {
+        _ if !fault.is_refusal() || *culprit == fault.symptom => culprit.text(),
+        Cause::Instruction | Cause::Expansion => format!("{}, on `{}`", fault.symptom.text(), culprit.subject),
+        _ => format!("{}: {}", fault.symptom.text(), culprit.text()),
+    }
+}

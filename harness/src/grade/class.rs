@@ -1,0 +1,87 @@
+//! The submissions of a class, and the record that lets an interrupted run go on.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use backpatch_base::output::{self, Mode};
+
+use super::grader::Grader;
+use super::results::Graded;
+use crate::sandbox::walk;
+
+/// A submission, and a name that no other has.
+#[derive(Clone, Debug)]
+pub struct Entrant {
+    /// The name of its folder or zip, with the folders above if that is not enough.
+    pub name: String,
+    /// Where it is.
+    pub path: PathBuf,
+}
+
+/// Names each of `paths`, which must exist. One that is given twice counts once.
+pub fn entrants(paths: &[PathBuf]) -> io::Result<Vec<Entrant>> {
+    let mut seen = BTreeSet::new();
+    let mut all = Vec::new();
+    for path in paths {
+        let real = path
+            .canonicalize()
+            .map_err(|error| io::Error::new(error.kind(), format!("cannot read {}: {error}", path.display())))?;
+        let path = if path.file_name().is_some() { std::path::absolute(path)? } else { real.clone() };
+        all.extend(seen.insert(real).then_some(path));
+    }
+    let name = |path: &Path, depth: usize| {
+        let parts: Vec<_> = path.iter().skip(1).map(|part| part.to_string_lossy()).collect();
+        let name = parts[parts.len().saturating_sub(depth)..].join("/");
+        name.strip_suffix(".zip").filter(|_| depth < usize::MAX).map_or(name.clone(), str::to_owned)
+    };
+    let is_enough =
+        |&depth: &usize| all.iter().map(|path| name(path, depth)).collect::<BTreeSet<_>>().len() == all.len();
+    let depth = (1..4).find(is_enough).unwrap_or(usize::MAX);
+    Ok(all.iter().map(|path| Entrant { name: name(path, depth), path: path.clone() }).collect())
+}
+
+/// Keeps each submission's marks, under a key made of all that they depend on.
+pub struct Journal {
+    folder: PathBuf,
+    assignment: u64,
+}
+
+impl Journal {
+    /// Uses `folder`, which is made if need be.
+    pub fn open(folder: PathBuf, grader: &Grader<'_>) -> io::Result<Self> {
+        fs::create_dir_all(&folder)?;
+        let (course, mut hasher) = (grader.assignment.course, DefaultHasher::new());
+        let options = (
+            course.strictness as u8,
+            course.seed,
+            &course.submission.command,
+            &course.submission.build,
+            grader.reveals_hidden,
+        );
+        (env!("CARGO_PKG_VERSION"), &course.origin.text, options, grader.containment() as u8).hash(&mut hasher);
+        for case in grader.assignment.tests.iter().flat_map(|test| &test.cases) {
+            (&case.exact, case.inputs.iter().map(|file| &file.bytes).collect::<Vec<_>>()).hash(&mut hasher);
+        }
+        Ok(Self { folder, assignment: hasher.finish() })
+    }
+
+    /// The kept marks of `entrant`, or else those from `grade`, which are then kept.
+    pub fn remember(&self, entrant: &Entrant, grade: impl FnOnce() -> io::Result<Graded>) -> io::Result<Graded> {
+        let mut stamps = BTreeMap::new();
+        walk(&entrant.path.canonicalize()?, |path, metadata| {
+            stamps.insert(path.to_owned(), (metadata.len(), metadata.ctime(), metadata.ctime_nsec()));
+        });
+        let mut hasher = DefaultHasher::new();
+        (self.assignment, &entrant.name, stamps).hash(&mut hasher);
+        let path = self.folder.join(format!("{:016x}.json", hasher.finish()));
+        if let Some(kept) = fs::read(&path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()) {
+            return Ok(kept);
+        }
+        let graded = grade()?;
+        output::write(&path, &serde_json::to_vec(&graded)?, Mode::Data)?;
+        Ok(graded)
+    }
+}

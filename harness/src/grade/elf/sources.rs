@@ -1,0 +1,80 @@
+//! The assembly behind ELF tests, for each machine.
+
+use super::x86::spell;
+use crate::Target;
+use crate::grade::cause::{Cause, Suspect};
+use crate::grade::course::Course;
+
+/// A topic, a name, the text, and the bug that it aims at.
+pub type Source = (&'static str, String, String, Suspect);
+
+/// Tests of an object's symbols and relocations.
+pub fn for_assemblers(course: &Course) -> Vec<Source> {
+    let target = course.target();
+    let (filler, call, load, word) = match target {
+        Target::Mips | Target::Mipsel => ("addu $8, $9, $10", "jal _", "la $8, _", ".word"),
+        Target::X86_64 => ("movq %rax, %rbx", "call _", "movq _(%rip), %rcx", ".quad"),
+        Target::I386 | Target::I8086 => ("movl %eax, %ebx", "call _", "movl _, %ecx", ".long"),
+    };
+    let has = |name: &str| course.instructions.subset.iter().any(|own| own.get_ref() == name);
+    let has_pseudo =
+        |name: &str| course.instructions.pseudo.iter().any(|own| own.form.get_ref().split(' ').next() == Some(name));
+    let uses = |pattern: &str, names: &[&str]| {
+        names.iter().map(|name| format!("\t{}\n\t{filler}\n", pattern.replace('_', name))).collect::<String>()
+    };
+    let tests = [
+        ("global and local symbols", format!("\t.globl shown\nshown:\n\t{filler}\nkept:\n\t{filler}\n")),
+        ("calls to another file", uses(call, &["outside", "elsewhere"])),
+        ("data in another file", uses(load, &["outside"])),
+        ("data in this file", format!("{}\t.data\n\t{word} 1\nitem:\n\t{word} 2\n", uses(load, &["item"]))),
+        ("addresses in data", format!("\t{filler}\n\t.data\n\t{word} 1\nitem:\n\t{word} outside\n\t{word} item\n")),
+    ];
+    let is_allowed = |text: &str| {
+        ["jal", "call", "la"].iter().all(|name| !text.contains(&format!("\t{name} ")) || has(name) || has_pseudo(name))
+    };
+    let source = |(name, text): (&str, String)| {
+        (
+            "symbols",
+            name.to_owned(),
+            format!("{}\t.text\n{text}", course.source.preamble),
+            Cause::WrongRelocation.of(format!(": {name}")),
+        )
+    };
+    tests.into_iter().filter(|test| is_allowed(&test.1)).map(source).collect()
+}
+
+/// Fills in the steps of a program that adds up numbers and exits with their sum:
+/// `START`, `EXIT`, `RETURN`, `PLUS n`, `CALL f`, `ADD x`, `SET x`, `ADD-THROUGH p`, `CALL-THROUGH p` and `POINTER x`.
+pub fn for_linkers(target: Target, steps: &str) -> String {
+    let is_mips = matches!(target, Target::Mips | Target::Mipsel);
+    let (sum, relative) = if target.is_64_bit() { ("%edi", "(%rip)") } else { ("%ebx", "") };
+    let step = |step: &str| {
+        let (word, x) = step.trim().split_once(' ').unwrap_or((step.trim(), ""));
+        let fetch = format!("lui $8, %hi({x}); lw $8, %lo({x})($8); nop");
+        match (word, is_mips) {
+            ("START", true) => ".globl __start; __start: li $4, 0".to_owned(),
+            ("START", false) => format!(".globl _start; _start: movl $0, {sum}"),
+            ("EXIT", true) => "li $2, 4001; syscall".to_owned(),
+            ("EXIT", false) if target.is_64_bit() => "movl $60, %eax; syscall".to_owned(),
+            ("EXIT", false) => "movl $1, %eax; int $0x80".to_owned(),
+            ("RETURN", true) => "jr $31; nop".to_owned(),
+            ("RETURN", false) => "ret".to_owned(),
+            ("PLUS", true) => format!("addiu $4, $4, {x}"),
+            ("PLUS", false) => format!("addl ${x}, {sum}"),
+            ("CALL", true) => format!("jal {x}; nop"),
+            ("CALL", false) => format!("call {x}"),
+            ("ADD", true) => format!("{fetch}; addu $4, $4, $8"),
+            ("ADD", false) => format!("addl {x}{relative}, {sum}"),
+            ("SET", true) => format!("li $9, 77; lui $8, %hi({x}); sw $9, %lo({x})($8)"),
+            ("SET", false) => format!("movl $77, {x}{relative}"),
+            ("ADD-THROUGH", true) => format!("{fetch}; lw $8, 0($8); nop; addu $4, $4, $8"),
+            ("ADD-THROUGH", false) => spell(target, &format!("movl ${x}, %eax; mov@ (%A), %A; addl (%A), {sum}")),
+            ("CALL-THROUGH", true) => format!("{fetch}; jalr $8; nop"),
+            ("CALL-THROUGH", false) => format!("call *{x}{relative}"),
+            ("POINTER", _) => format!("{} {x}", if target.is_64_bit() { ".quad" } else { ".long" }),
+            _ => step.trim().to_owned(),
+        }
+    };
+    let lines = [if is_mips { ".set noreorder" } else { ".text" }].into_iter().chain(steps.split(';')).map(step);
+    lines.map(|line| line.replace("; ", "\n") + "\n").collect()
+}

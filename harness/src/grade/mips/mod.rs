@@ -1,0 +1,19 @@
+//! A course's MIPS: a model assembler that gives the expected words, tests for it, and their judging.
+
+mod align;
+mod behaviour;
+mod explain;
+mod generate;
+mod invalid;
+mod isa;
+mod judge;
+mod model;
+mod parse;
+mod suspects;
+
+pub use explain::side_by_side;
+pub use generate::tests;
+pub use isa::Isa;
+pub use judge::{compare_rows, judge};
+pub use model::{Assembly, assemble};
+pub use suspects::suspects;

@@ -1,0 +1,87 @@
+//! Which bugs a source gives a chance to show. Those that passing tests also exercise are cleared.
+
+use std::collections::BTreeSet;
+
+use super::isa::{Isa, Slot};
+use super::model::{Assembly, Placed};
+use super::parse::{is_name, number};
+use crate::grade::cause::{Cause, Suspect};
+use crate::grade::course::Course;
+
+pub fn suspects(course: &Course, isa: &Isa, source: &str, assembly: &Assembly) -> BTreeSet<Suspect> {
+    let names: Vec<_> = assembly.labels.keys().collect();
+    let has_pseudo = assembly.lines.iter().any(|placed| placed.form.is_some_and(|form| isa.forms[form].is_pseudo()));
+    let text_end = course.memory.text.0 + 4 * assembly.product.text.len() as u32;
+    let has_text_label = assembly.labels.values().any(|label| (course.memory.text.0 + 1..=text_end).contains(label));
+    let whole = [
+        (Cause::Crlf, source.contains("\r\n")),
+        (Cause::NoFinalNewline, !source.ends_with('\n')),
+        (Cause::ZeroWord, assembly.product.text.contains(&0) || assembly.product.data.contains(&0)),
+        (Cause::LabelPrefix, names.windows(2).any(|pair| pair[1].starts_with(pair[0]))),
+        (Cause::LabelAfterPseudo, has_pseudo && has_text_label),
+    ];
+    let mut found: BTreeSet<_> = holding(whole).collect();
+    let mut previous = None;
+    for placed in assembly.lines.iter().filter(|placed| previous.replace(&placed.line.text) != Some(&placed.line.text))
+    {
+        found.extend(in_line(course, isa, assembly, placed));
+    }
+    found
+}
+
+fn holding<const N: usize>(causes: [(Cause, bool); N]) -> impl Iterator<Item = Suspect> {
+    causes.into_iter().filter(|cause| cause.1).map(|cause| cause.0.into())
+}
+
+pub(super) fn in_line(course: &Course, isa: &Isa, assembly: &Assembly, placed: &Placed) -> Vec<Suspect> {
+    let Placed { line, is_data, span, .. } = placed;
+    let form = placed.form.map(|form| &isa.forms[form]);
+    let numbers = || line.operands.iter().filter_map(|operand| number(operand));
+    let is_word = line.word == ".word";
+    let is_memory = form.is_some_and(|form| form.is_memory());
+    let is_branch = form.is_some_and(|form| form.slots.contains(&Slot::Branch));
+    let label = line.operands.iter().find_map(|operand| assembly.labels.get(operand));
+    let here = i64::from(course.memory.text.0) + 4 * span.start as i64;
+    let distance = label.filter(|_| is_branch).map(|&label| i64::from(label) - here);
+    let is_edge =
+        |value: i64| [31, 0x7fff, -0x8000, 0x8000, 0xffff, 0x7fff_ffff, -0x8000_0000, 0xffff_ffff].contains(&value);
+    let usual_commas = form.map_or(0, |form| form.operands.matches(", ").count());
+    let mut found: Vec<_> = holding([
+        (Cause::Comment, line.has_comment),
+        (Cause::BlankLine, line.text.trim().is_empty()),
+        (
+            Cause::Spacing,
+            form.is_some()
+                && !line.has_comment
+                && (line.text.matches(", ").count() != usual_commas || line.text.ends_with(' ')),
+        ),
+        (Cause::SeveralLabels, line.labels.len() > 1),
+        (Cause::LoneLabel, !line.labels.is_empty() && line.word.is_empty()),
+        (Cause::LabelledLine, !line.labels.is_empty() && !line.word.is_empty() && !is_data),
+        (Cause::WordList, is_word && line.operands.len() > 1),
+        (Cause::WordRepeat, is_word && line.operands.iter().any(|operand| operand.contains(':'))),
+        (Cause::WordLabel, is_word && line.operands.iter().any(|operand| is_name(operand))),
+        (Cause::Data, is_word),
+        (Cause::Strings, line.word.starts_with(".ascii")),
+        (Cause::NumericBranch, is_branch && label.is_none()),
+        (Cause::OffsetFromPc, distance.is_some()),
+        (Cause::BackwardBranch, distance.is_some_and(|distance| distance <= 0)),
+        (Cause::FarBranch, distance.is_some_and(|distance| distance.abs() > 1 << 9)),
+        (Cause::NegativeOffset, is_memory && numbers().any(i64::is_negative)),
+        (Cause::Negative, !is_memory && numbers().any(i64::is_negative)),
+        (Cause::Hexadecimal, line.operands.iter().any(|operand| operand.starts_with("0x"))),
+        (Cause::Boundary, numbers().any(is_edge)),
+    ])
+    .collect();
+    if line.word.starts_with(".ascii") && line.operands.iter().any(|text| text.contains(course.source.comment)) {
+        found.push(Cause::StringCut.of(course.source.comment));
+    }
+    found.extend(line.operands.iter().filter(|operand| operand.starts_with('$')).map(|name| Cause::Register.of(name)));
+    found.extend(form.map(|form| match form.mnemonic.as_str() {
+        name if form.is_pseudo() && numbers().any(|value| value < -0x8000) => Cause::LargeNegative.of(name),
+        name if form.is_pseudo() => Cause::Expansion.of(name),
+        "jalr" if form.slots.len() == 1 => Cause::OneOperandJalr.into(),
+        name => Cause::Instruction.of(name),
+    }));
+    found
+}

@@ -1,0 +1,173 @@
+//! A fresh folder, and the warden that runs jobs in it.
+
+use std::fs;
+use std::io::{self, BufReader};
+use std::os::unix::fs::{PermissionsExt, lchown};
+use std::path::{Path, PathBuf};
+use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{Pid, Signal, WaitOptions, geteuid, kill_process, kill_process_group, waitpgid};
+use tempfile::TempDir;
+
+use super::protocol::{Reply, Setup, receive, send};
+use super::{Containment, End, Job, Limits, Ran, Sandbox, census, paths};
+use crate::process::check_interruption;
+
+/// A folder to fill and then run jobs in. Dropping it ends its processes and removes it.
+#[derive(Debug)]
+pub struct Cell<'a> {
+    sandbox: &'a Sandbox,
+    warden: Option<Warden>,
+    work: PathBuf,
+    root: TempDir,
+}
+
+#[derive(Debug)]
+pub(super) struct Warden {
+    child: Child,
+    requests: ChildStdin,
+    replies: BufReader<ChildStdout>,
+    /// A warden's kernel limits are those of its first job, and can only go down.
+    fixed: Option<(u64, u64)>,
+}
+
+impl<'a> Cell<'a> {
+    pub(super) fn new(sandbox: &'a Sandbox) -> io::Result<Self> {
+        let private = fs::Permissions::from_mode(0o700);
+        let root = tempfile::Builder::new().prefix("backpatch-cell").permissions(private).tempdir()?;
+        let work = root.path().join("work");
+        fs::create_dir(&work)?;
+        fs::create_dir(root.path().join("home"))?;
+        Ok(Self { sandbox, warden: None, work, root })
+    }
+
+    /// The folder that jobs run in. Once one has run, whatever is in it may be a trap.
+    pub fn folder(&self) -> &Path {
+        &self.work
+    }
+
+    /// Runs a job. An error is the system's fault or an interruption, and never the job's.
+    pub fn run(&mut self, job: &Job) -> io::Result<Ran> {
+        check_interruption()?;
+        let fixed = (job.limits.processes, job.limits.output);
+        let mut warden = match self.warden.take().filter(|warden| warden.fixed == Some(fixed)) {
+            Some(warden) => warden,
+            None => self.start_warden()?,
+        };
+        warden.fixed = Some(fixed);
+        if send(&mut warden.requests, job).is_err() {
+            return Ok(End::Escaped.into());
+        }
+        if let Some(end) = self.watch(&warden, job.limits)? {
+            return Ok(end.into());
+        }
+        let Ok(Reply { ran, left_processes }) = receive(&mut warden.replies) else { return Ok(End::Escaped.into()) };
+        self.warden = (!left_processes).then_some(warden);
+        Ok(ran)
+    }
+
+    /// Waits for the warden's reply, or for the job to pass a limit.
+    fn watch(&self, warden: &Warden, limits: Limits) -> io::Result<Option<End>> {
+        const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 25_000_000 };
+        const TICKS_BETWEEN_WALKS: u32 = 10;
+        // The warden keeps the time itself, unless the job has stopped it.
+        const GRACE: Duration = Duration::from_secs(5);
+        let start = Instant::now();
+        let mut ticks = 0;
+        while !poll(&mut [PollFd::new(warden.replies.get_ref(), PollFlags::IN)], Some(&TICK))
+            .is_ok_and(|ready| ready > 0)
+        {
+            check_interruption()?;
+            ticks += 1;
+            let usage = census::usage(Pid::from_child(&warden.child));
+            if usage.tasks > limits.processes {
+                return Ok(Some(End::TooManyProcesses));
+            } else if usage.memory > limits.memory {
+                return Ok(Some(End::OutOfMemory));
+            } else if ticks % TICKS_BETWEEN_WALKS == 0 && census::disk_use(self.root.path()) > limits.disk {
+                return Ok(Some(End::Flooded));
+            } else if start.elapsed() > limits.time + GRACE {
+                return Ok(Some(End::TimedOut));
+            }
+        }
+        Ok(None)
+    }
+
+    pub(super) fn start_warden(&self) -> io::Result<Warden> {
+        let sandbox = self.sandbox;
+        let user = self.hand_over();
+        let (program, arguments) = sandbox.warden.split_first().ok_or(io::ErrorKind::InvalidInput)?;
+        let mut command = Command::new(program);
+        command.args(arguments).env_clear().envs(paths::environment(&self.root.path().join("home")));
+        let mut child = command
+            .current_dir(&self.work)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()?;
+        let (requests, replies) = child.stdin.take().zip(child.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
+        let mut warden = Warden { child, requests, replies: BufReader::new(replies), fixed: None };
+        let names = |paths: &[PathBuf]| paths.iter().map(Into::into).collect();
+        let setup = Setup {
+            containment: sandbox.containment,
+            user,
+            needs_search_right: sandbox.needs_search_right,
+            writable: self.root.path().into(),
+            readable: names(&sandbox.readable),
+            secret: if sandbox.containment == Containment::User { names(&sandbox.secret) } else { Vec::new() },
+        };
+        send(&mut warden.requests, &setup)?;
+        let ready: io::Result<Result<(), String>> = receive(&mut warden.replies);
+        check_interruption()?;
+        ready?.map_err(io::Error::other)?;
+        Ok(warden)
+    }
+
+    /// Under root, gives the folder to a user of its own, and undoes any locking of it by an earlier job.
+    fn hand_over(&self) -> Option<u32> {
+        // A thread has one cell at work, so its number is unique. Containers may map only the first 65,536 users.
+        let thread = rustix::thread::gettid().as_raw_pid() as u32;
+        let candidates = [0x7000_0000 + thread, 61_184 + thread % 4096];
+        let wanted = geteuid().is_root() && self.sandbox.containment != Containment::None;
+        let user = candidates.into_iter().find(|&id| wanted && lchown(self.root.path(), Some(id), Some(id)).is_ok());
+        self.unlock(user);
+        user
+    }
+
+    /// No process is left when this runs, so nothing can swap a folder for a link. What cannot be changed
+    /// shows up as the job's own failure.
+    fn unlock(&self, owner: Option<u32>) {
+        census::walk(self.root.path(), |path, metadata| {
+            if metadata.is_dir() && metadata.permissions().mode() & 0o700 != 0o700 {
+                let _ = fs::set_permissions(path, fs::Permissions::from_mode(0o700));
+            }
+            if owner.is_some() {
+                let _ = lchown(path, owner, owner);
+            }
+        });
+    }
+}
+
+impl Drop for Cell<'_> {
+    fn drop(&mut self) {
+        self.warden = None;
+        self.unlock(None);
+    }
+}
+
+impl Drop for Warden {
+    // Each call fails only if its target has gone already.
+    fn drop(&mut self) {
+        let leader = Pid::from_child(&self.child);
+        let _ = kill_process_group(leader, Signal::KILL);
+        let _ = self.child.kill();
+        // Without seccomp, jobs have groups of their own.
+        for member in census::members(leader) {
+            let _ = kill_process(member, Signal::KILL);
+        }
+        let _ = self.child.wait();
+        while matches!(waitpgid(leader, WaitOptions::empty()), Ok(_) | Err(rustix::io::Errno::INTR)) {}
+    }
+}
