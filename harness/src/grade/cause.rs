@@ -90,6 +90,7 @@ causes! {
     Crash: "the program crashes",
     Timeout: "the program hangs: it timed out",
     Limit: "the program passes the limit on _",
+    FalseError: "the output is right, but an error is reported too",
     RejectsValid: "a valid program is rejected",
     NoOutput: "the output is missing or empty",
     WrongOutput: "the output is wrong",
@@ -145,11 +146,11 @@ impl Fault {
         Self { matches: vec![fault.symptom.clone()], ..fault }
     }
 
-    /// Whether there was no output to judge.
+    /// Whether the program failed to get through the input.
     pub fn is_refusal(&self) -> bool {
         matches!(
             self.symptom.cause,
-            Cause::RejectsValid | Cause::NoOutput | Cause::Crash | Cause::Timeout | Cause::Limit
+            Cause::RejectsValid | Cause::FalseError | Cause::NoOutput | Cause::Crash | Cause::Timeout | Cause::Limit
         )
     }
 

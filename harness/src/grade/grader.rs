@@ -1,5 +1,6 @@
 //! Builds one submission, runs the tests, and turns the faults into feedback.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -56,7 +57,7 @@ impl<'a> Grader<'a> {
             let words = shlex::split(&line).unwrap_or_default();
             readable.extend(words.first().and_then(|word| crate::sandbox::find_program(word)));
             readable.extend(
-                words.into_iter().map(PathBuf::from).filter(|path| path.is_absolute() && path.parent().is_some()),
+                words.iter().flat_map(|word| word.split([':', '='])).map(PathBuf::from).filter(|path| path.is_absolute() && path.parent().is_some()),
             );
         }
         secret.extend(
@@ -69,9 +70,12 @@ impl<'a> Grader<'a> {
                 .chain(course.reference.iter().map(|path| course.path(path.get_ref()))),
         );
         secret.extend(given.unreadable.iter().map(|path| course.path(path)));
+        // Beside a secret are likely others, such as submissions that this run was not given.
+        let folders = secret.iter().filter_map(|path| Some(path.canonicalize().ok()?.parent()?.to_owned()));
+        let unlisted = folders.chain([backpatch.to_owned()]).collect::<BTreeSet<_>>().into_iter().collect();
         let warden = vec![backpatch.into(), "grade".into(), "warden".into()];
         let sandbox =
-            Sandbox::new(Policy { containment, warden, readable, secret, unlisted: vec![backpatch.to_owned()] })
+            Sandbox::new(Policy { containment, warden, readable, secret, unlisted })
                 .map_err(|error| {
                     Diagnostic::error(format!("submissions cannot be contained here: {error}"))
                         .help("`--containment none` runs them with all of your own rights")
@@ -167,50 +171,13 @@ impl<'a> Grader<'a> {
         let shown_count = tests.iter().take_while(|test| is_shown(test)).count();
         let mut candidate = self.prepare(path)?;
         let mut attempts = Vec::new();
-        let attempt_all = |candidate: &mut Result<Candidate<'_>, Fault>,
-                           tests: &'_ [Test],
-                           attempts: &mut Vec<Option<Fault>>|
-         -> io::Result<Vec<usize>> {
-            let mut spellings = Vec::new();
-            for test in tests {
-                let (spelling, mut fault) = match candidate {
-                    Ok(candidate) => candidate.attempt(test)?,
-                    Err(fault) => (0, Some(fault.clone())),
-                };
-                let is_invalid = test.cases[0].is_invalid();
-                let has_worked = || {
-                    self.assignment.tests.iter().zip(&*attempts).any(|(test, fault)| {
-                        !test.cases[0].is_invalid() && fault.as_ref().is_none_or(|fault| !fault.is_refusal())
-                    })
-                };
-                if is_invalid
-                    && fault.is_none()
-                    && self.assignment.tests.iter().take(attempts.len()).any(|test| !test.cases[0].is_invalid())
-                    && !has_worked()
-                {
-                    fault = Some(Fault::certain(Cause::RejectsEverything, ""));
-                }
-                spellings.push(spelling);
-                attempts.push(fault);
-            }
-            Ok(spellings)
-        };
-        let spellings = attempt_all(&mut candidate, &tests[..shown_count], &mut attempts)?;
-        let shown: Vec<_> = tests
-            .iter()
-            .zip(spellings)
-            .zip(&attempts)
-            .map(|((test, spelling), fault)| Attempt { case: &test.cases[spelling], fault: fault.clone() })
-            .collect();
+        attempt_all(&mut candidate, &tests[..shown_count], &mut attempts)?;
         // All that the student will read is settled before the submission sees any hidden input.
-        let (mut results, mut problems) = self.explain(&shown, candidate.as_mut().ok())?;
+        let (mut results, mut problems) = self.explain(&attempts, candidate.as_mut().ok())?;
         attempt_all(&mut candidate, &tests[shown_count..], &mut attempts)?;
-        for (index, (test, fault)) in tests.iter().zip(&attempts).skip(shown_count).enumerate() {
-            results.push(TestResult {
-                name: format!("hidden test {}", index + 1),
-                topic: "hidden".to_owned(),
-                ..self.result(test, fault.as_ref())
-            });
+        for (index, (test, attempt)) in tests.iter().zip(&attempts).skip(shown_count).enumerate() {
+            let result = self.result(test, attempt.fault.as_ref());
+            results.push(TestResult { name: format!("hidden test {}", index + 1), topic: "hidden".to_owned(), ..result });
         }
         problems.sort_by_key(|problem| std::cmp::Reverse(problem.lost));
         let (score, max_score) =
@@ -247,20 +214,22 @@ impl<'a> Grader<'a> {
         let mut evidence = Evidence::new(
             attempts.iter().filter(is_right).map(|attempt| attempt.case).filter(|case| !case.is_invalid()),
         );
-        let (mut results, mut problems) = (Vec::new(), Vec::<Problem>::new());
+        let (mut results, mut problems, mut culprits) = (Vec::new(), Vec::<Problem>::new(), Vec::new());
         for (test, &Attempt { case, ref fault }) in self.assignment.tests.iter().zip(attempts) {
             let mut result = self.result(test, fault.as_ref());
             if let Some(fault) = fault {
                 let culprit = evidence.blame(case, fault);
-                let summary = summary(&culprit, fault);
+                let summary = summary(case, &culprit, fault);
                 (result.cause, result.feedback) =
                     (Some(culprit.cause), format!("{summary}\n{}", detail(case, fault)).trim_end().to_owned());
                 let lost = result.max_score - result.score;
-                if let Some(problem) = problems.iter_mut().find(|problem| problem.summary == summary) {
+                let known = culprits.iter().position(|known| *known == culprit);
+ if let Some(problem) = known.and_then(|index| problems.get_mut(index)) {
                     problem.lost = [problem.lost, lost].into_iter().sum();
                     problem.tests.push(test.name.clone());
                 } else {
-                    let smaller = candidate
+                    culprits.push(culprit.clone());
+let smaller = candidate
                         .as_mut()
                         .filter(|_| problems.len() < MOST_SHRUNK)
                         .map(|candidate| candidate.shrink(case, fault, &culprit))
@@ -286,6 +255,23 @@ impl<'a> Grader<'a> {
         }
         Ok((results, problems))
     }
+}
+
+fn attempt_all<'a>(candidate: &mut Result<Candidate<'_>, Fault>, tests: &'a [Test], attempts: &mut Vec<Attempt<'a>>) -> io::Result<()> {
+    for test in tests {
+        let (spelling, mut fault) = match candidate {
+            Ok(candidate) => candidate.attempt(test)?,
+            Err(fault) => (0, Some(fault.clone())),
+        };
+        let case = &test.cases[spelling];
+        let mut valid = attempts.iter().filter(|attempt| !attempt.case.is_invalid()).peekable();
+        let is_refused = |attempt: &Attempt<'_>| attempt.fault.as_ref().is_some_and(Fault::is_refusal);
+        if case.is_invalid() && fault.is_none() && valid.peek().is_some() && valid.all(is_refused) {
+            fault = Some(Fault::certain(Cause::RejectsEverything, ""));
+        }
+        attempts.push(Attempt { case, fault });
+    }
+    Ok(())
 }
 
 fn detail(case: &Case, fault: &Fault) -> String {

@@ -173,8 +173,9 @@ pub fn plan(course: &Course, folder: &Path, backpatch: &Path) -> Plan {
         .or_else(|| guessed.and_then(|(language, file)| Some(fill(language.build.as_deref()?, Some(file)))));
     let is_guess = given.build.is_none() && guessed.is_some_and(|(language, _)| language.built.is_some());
     // A Makefile says how to build, and the sources beside it how to start what has no program file.
-    let is_compiled = folder.join(program).is_file()
-        || found.iter().any(|(language, _)| language.command.is_none() && language.built.is_some());
+    let is_own = given.languages.iter().any(|language| !matches(&language.when).is_empty());
+    let is_source = |(language, _): &(&Language, PathBuf)| language.command.is_none() && language.built.is_some();
+    let is_compiled = !is_own && (folder.join(program).is_file() || found.iter().any(is_source));
     let by_language = found
         .iter()
         .filter(|_| !is_compiled)

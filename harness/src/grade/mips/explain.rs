@@ -76,7 +76,7 @@ impl Scene<'_> {
         else {
             return words;
         };
-        let mut alone = super::parse::Line { labels: Vec::new(), ..line.clone() };
+        let mut alone = super::parse::Line { labels: Vec::new(), ..(**line).clone() };
         alone.operands[at] = label.to_string();
         match words.iter().position(|&word| Word(word).flow(0).target().is_some()) {
             Some(branch) => {
@@ -85,7 +85,7 @@ impl Scene<'_> {
                 words
             }
             None => {
-                assemble_lines(self.course, self.isa, &[alone], &Default::default()).map_or(words, |it| it.product.text)
+                assemble_lines(self.course, self.isa, &[alone.into()], &Default::default()).map_or(words, |it| it.product.text)
             }
         }
     }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::isa::{Form, Isa, Meaning, Slot, register_number};
 use super::parse::{self, Line, is_name, number};
@@ -20,7 +21,8 @@ pub struct Assembly {
 
 #[derive(Clone, Debug)]
 pub struct Placed {
-    pub line: Line,
+    /// A run of equal lines shares one.
+    pub line: Arc<Line>,
     /// An index into the course's forms.
     pub form: Option<usize>,
     pub is_data: bool,
@@ -41,7 +43,11 @@ struct Assembler<'a> {
 
 /// An error names its line.
 pub fn assemble(course: &Course, isa: &Isa, source: &str) -> Result<Assembly, String> {
-    let lines: Vec<_> = source.lines().map(|text| parse::line(text, course.source.comment)).collect();
+    let mut lines = Vec::<Arc<Line>>::new();
+    for text in source.lines() {
+        let same = lines.last().filter(|last| last.text == text).cloned();
+        lines.push(same.unwrap_or_else(|| parse::line(text, course.source.comment).into()));
+    }
     assemble_lines(course, isa, &lines, &BTreeMap::new())
 }
 
@@ -49,7 +55,7 @@ pub fn assemble(course: &Course, isa: &Isa, source: &str) -> Result<Assembly, St
 pub fn assemble_lines(
     course: &Course,
     isa: &Isa,
-    lines: &[Line],
+    lines: &[Arc<Line>],
     replaced: &BTreeMap<usize, &[u32]>,
 ) -> Result<Assembly, String> {
     const MOST_PASSES: usize = 20;
@@ -58,10 +64,8 @@ pub fn assemble_lines(
     let mut assembler = Assembler { course, isa, labels, imports, is_final: false, product, data: Vec::new() };
     for _ in 0..MOST_PASSES {
         let before = assembler.labels.clone();
-        let places = assembler.pass(lines, replaced)?;
+        let lines = assembler.pass(lines, replaced)?;
         if assembler.is_final {
-            let place = |(line, (form, is_data, span)): (&Line, _)| Placed { line: line.clone(), form, is_data, span };
-            let lines = lines.iter().zip(places).map(place).collect();
             return Ok(Assembly { lines, labels: assembler.labels, product: assembler.product });
         }
         assembler.is_final = assembler.labels == before;
@@ -69,15 +73,22 @@ pub fn assemble_lines(
     Err("the labels never settle".to_owned())
 }
 
-type Place = (Option<usize>, bool, Range<usize>);
+
 
 impl Assembler<'_> {
-    fn pass(&mut self, lines: &[Line], replaced: &BTreeMap<usize, &[u32]>) -> Result<Vec<Place>, String> {
+    fn pass(&mut self, lines: &[Arc<Line>], replaced: &BTreeMap<usize, &[u32]>) -> Result<Vec<Placed>, String> {
         let data_base = data_base(self.course, self.product.text.len());
         (self.product, self.data) = Default::default();
-        let (mut labels, mut pending, mut places, mut is_data) = (BTreeMap::new(), Vec::new(), Vec::new(), false);
-        let end = Line { word: ".text".to_owned(), ..Line::default() };
+        let (mut labels, mut pending, mut places, mut is_data) = (BTreeMap::new(), Vec::new(), Vec::<Placed>::new(), false);
+        let end = Arc::new(Line { word: ".text".to_owned(), ..Line::default() });
         for (index, line) in lines.iter().chain([&end]).enumerate() {
+            // The tests of far branches repeat one plain instruction 32,768 times.
+            let is_repeat = |last: &&Placed| Arc::ptr_eq(&last.line, line) && last.span.len() == 1 && !is_data && replaced.is_empty();
+            if let Some(last) = places.last().filter(is_repeat).filter(|_| !line.has_names) {
+                self.product.text.extend_from_within(last.span.clone());
+                places.push(Placed { span: last.span.end..last.span.end + 1, ..last.clone() });
+                continue;
+            }
             let at_line = |error| format!("line {}: {error}", index + 1);
             if is_data && line.word == ".word" {
                 self.data.resize(self.data.len().next_multiple_of(4), 0);
@@ -111,13 +122,14 @@ impl Assembler<'_> {
                 (Some(form), None) => self.instruction(&self.isa.forms[form], &line.operands).map_err(at_line)?,
                 (None, None) => {}
             }
-            places.push((form, is_data, start..size(self)));
+            places.push(Placed { line: line.clone(), form, is_data, span: start..size(self) });
             is_data = line.word == ".data" || (is_data && line.word != ".text");
         }
         if self.course.source.data != DataPlace::Ignored {
             self.product.data = bytes_to_words(self.course.target().endian(), &self.data);
         }
         self.labels = labels;
+        places.pop();
         Ok(places)
     }
 

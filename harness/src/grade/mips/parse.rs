@@ -8,6 +8,8 @@ pub struct Line {
     pub word: String,
     pub operands: Vec<String>,
     pub has_comment: bool,
+    /// Whether it defines or uses a label.
+    pub has_names: bool,
 }
 
 /// Commas and brackets count as spaces.
@@ -66,5 +68,6 @@ pub fn line(text: &str, comment: char) -> Line {
             line.operands.insert(1, "0".to_owned());
         }
     }
+    line.has_names = !line.labels.is_empty() || line.operands.iter().any(|operand| is_name(operand));
     line
 }
