@@ -32,10 +32,7 @@ fn torture_programs_behave_as_under_qemu(#[values(Mips, Mipsel, I386, X86_64)] t
     let sample: Vec<_> = sources.iter().skip(target as usize).step_by(12).collect();
     let compare = |source: &&std::path::PathBuf| {
         let scratch = Scratch::new();
-        // A guest has no /tmp.
-        scratch
-            .write("names.c", r#"char *tmpnam(char *to) { return to ? __builtin_strcpy(to, "scratch") : "scratch"; }"#);
-        let built = scratch.run(&format!("{} -O1 -w -static '{}' names.c -lm", gnu(target, "gcc"), source.display()));
+        let built = scratch.run(&format!("{} -O1 -w -static '{}' -lm", gnu(target, "gcc"), source.display()));
         let behaviour = |line: &str| {
             let output = scratch.command(line).output().unwrap();
             (output.status.code().or(output.status.signal().map(|signal| 128 + signal)), output.stdout)

@@ -45,5 +45,10 @@ int main(void) {
   SHOW(unlink("made/b"));
   SHOW(rmdir("made"));
   SHOW(access("made", F_OK));
+
+  stream = tmpfile();
+  fputs("kept for now", stream);
+  rewind(stream);
+  puts(fgets(text, sizeof text, stream));
   return 0;
 }

@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
 use super::Errno;
+use super::temporary::{self, Temporary};
 use crate::run::memory::Map;
 
 /// Where the guest sees the granted folder.
@@ -60,6 +61,7 @@ pub struct Entry {
 pub struct Files {
     folder: Option<OwnedFd>,
     sysroot: Option<OwnedFd>,
+    temporary: Temporary,
     open: Map<Handle, File>,
     opened: u64,
     inodes: Map<(u64, u64), u64>,
@@ -139,7 +141,15 @@ impl Files {
             folder.map_err(|error| format!("cannot open the folder {}: {error}", path.display()))
         };
         let (folder, sysroot) = (folder.map(open).transpose()?, sysroot.map(open).transpose()?);
-        Ok(Self { folder, sysroot, open: Map::default(), opened: 0, inodes: Map::default(), hidden: Vec::new() })
+        Ok(Self {
+            folder,
+            sysroot,
+            temporary: Temporary::default(),
+            open: Map::default(),
+            opened: 0,
+            inodes: Map::default(),
+            hidden: Vec::new(),
+        })
     }
 
     fn resolve(&self, path: &[u8], flags: OFlags, changes: bool) -> Result<OwnedFd, Errno> {
@@ -151,6 +161,13 @@ impl Files {
         let root = root.as_ref().ok_or(if changes { Errno::ACCES } else { Errno::NOENT })?;
         let mode = Mode::from(if flags.contains(OFlags::CREATE) { 0o666 } else { 0 });
         Ok(rustix::fs::openat2(root, path, flags, mode, confine | ResolveFlags::NO_MAGICLINKS)?)
+    }
+
+    fn find(&mut self, path: &[u8], flags: OFlags, changes: bool) -> Result<File, Errno> {
+        match temporary::name(path) {
+            Some(name) => self.temporary.open(name, flags),
+            None => Ok(self.resolve(path, flags, changes)?.into()),
+        }
     }
 
     /// The folder that holds `path`, in order to change it, and the last name of the path.
@@ -167,7 +184,7 @@ impl Files {
             let name = String::from_utf8_lossy(path).into_owned();
             self.hidden.extend((!self.hidden.contains(&name)).then_some(name));
         }
-        let file = File::from(self.resolve(path, how.flags(), how.write || how.create || how.truncate)?);
+        let file = self.find(path, how.flags(), how.write || how.create || how.truncate)?;
         self.describe(&file)?;
         self.opened += 1;
         self.open.insert(Handle(self.opened), file);
@@ -198,7 +215,11 @@ impl Files {
     }
 
     pub fn status_of(&mut self, path: &[u8]) -> Result<Status, Errno> {
-        self.describe(&self.resolve(path, OFlags::PATH, false)?.into())
+        if temporary::name(path) == Some(b"") {
+            return Ok(Status { kind: FileKind::Folder, inode: 2, size: 4096 });
+        }
+        let file = self.find(path, OFlags::PATH, false)?;
+        self.describe(&file)
     }
 
     /// Reads at `offset`, or else at the file's position.
@@ -243,6 +264,9 @@ impl Files {
     }
 
     pub fn remove(&mut self, path: &[u8], is_folder: bool) -> Result<(), Errno> {
+        if let Some(name) = temporary::name(path) {
+            return self.temporary.rename(name, None);
+        }
         let (folder, name) = self.parent(path)?;
         Ok(rustix::fs::unlinkat(folder, name, if is_folder { AtFlags::REMOVEDIR } else { AtFlags::empty() })?)
     }
@@ -253,6 +277,9 @@ impl Files {
     }
 
     pub fn rename(&mut self, from: &[u8], to: &[u8]) -> Result<(), Errno> {
+        if let (Some(from), to @ Some(_)) = (temporary::name(from), temporary::name(to)) {
+            return self.temporary.rename(from, to);
+        }
         let (from, to) = (self.parent(from)?, self.parent(to)?);
         Ok(rustix::fs::renameat(from.0, from.1, to.0, to.1)?)
     }

@@ -3,6 +3,7 @@
 //! Each answer from outside goes into a journal, so that a run can be repeated without its side effects.
 
 mod files;
+mod temporary;
 
 use std::collections::VecDeque;
 

@@ -151,6 +151,7 @@ const TABLE: &[([u16; 3], Call)] = &[
     ([118, 118, 74], Call::File(File::Sync)),           // fsync
     ([152, 148, 75], Call::File(File::Sync)),           // fdatasync
     ([143, 143, 73], Call::File(File::Sync)),           // flock
+    ([94, 94, 91], Call::File(File::Sync)),             // fchmod
 
     ([5, 5, 2], Call::Path(Path::Open)),
     ([8, 8, 85], Call::Path(Path::Creat)),
