@@ -14,5 +14,7 @@ pub const OUTPUT_BYTES: u64 = 1 << 31;
 pub const ERRORS: usize = 1000;
 /// One line of NASM syntax after expansion, in bytes.
 pub const EXPANDED_LINE: usize = 4 << 20;
+/// Parameters of one single-line macro in NASM syntax.
+pub const MACRO_PARAMETERS: usize = 128;
 /// Readings of a NASM source whose conditionals depend on its own layout.
 pub const READINGS: usize = 200;

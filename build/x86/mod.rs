@@ -6,6 +6,7 @@ mod form;
 
 mod iced;
 mod names;
+mod nasm;
 mod preference;
 mod shorthand;
 
@@ -81,7 +82,7 @@ impl<T: Copy + Eq + Hash> Shared<T> {
 /// The source of the tables that src/isa/x86/table.rs includes.
 pub fn index() -> String {
     let mut by_name: BTreeMap<String, Vec<Form>> = BTreeMap::new();
-    for form in Code::values().filter_map(iced::form).flat_map(shorthand::spellings) {
+    for form in Code::values().filter_map(iced::form).flat_map(shorthand::spellings).flat_map(nasm::with_variants) {
         by_name.entry(form.name.clone()).or_default().push(form);
     }
     let (mut signatures, mut encodings) = (Shared::new(), Shared::new());

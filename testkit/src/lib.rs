@@ -4,6 +4,7 @@
 
 pub mod jumps;
 pub mod lines;
+pub mod nasm_sources;
 pub mod objects;
 pub mod peers;
 pub mod workloads;

@@ -94,14 +94,19 @@ impl Workload {
     }
 
     fn sources(&self) -> PathBuf {
-        let (package, version) = self.package;
-        let download = |folder: &Path| {
-            let manifest = "[package]\nname = 'sources'\nedition = '2024'\n[lib]\npath = 'none.rs'\n[workspace]";
-            let manifest = format!("{manifest}\n[dependencies]\n{package} = '={version}'\n");
-            fs::write(folder.join("Cargo.toml"), manifest).unwrap();
-            let arguments = ["vendor", "--quiet", "--respect-source-config"];
-            Command::new(env!("CARGO")).args(arguments).current_dir(folder).finish().ok();
-        };
-        cached(&format!("{}/sources", self.name), download).join("vendor").join(package).join(self.folder)
+        crate_sources(self.package.0, self.package.1).join(self.folder)
     }
+}
+
+/// The files of a crate, which is downloaded on first use.
+pub fn crate_sources(package: &str, version: &str) -> PathBuf {
+    let download = |folder: &Path| {
+        let manifest = "[package]\nname = 'sources'\nedition = '2024'\n[lib]\npath = 'none.rs'\n[workspace]";
+        let manifest =
+            format!("{manifest}\n[dependencies]\n{package} = {{ version = '={version}', default-features = false }}\n");
+        fs::write(folder.join("Cargo.toml"), manifest).unwrap();
+        let arguments = ["vendor", "--quiet", "--respect-source-config"];
+        Command::new(env!("CARGO")).args(arguments).current_dir(folder).finish().ok();
+    };
+    cached(&format!("sources/{package}-{version}"), download).join("vendor").join(package)
 }

@@ -301,11 +301,11 @@ impl<'a> Query<'a> {
             (Slot::Immediate(field, size), Some(number)) => {
                 verdict(narrowed(number, size).is_some_and(|it| fits_signed(it, field)))
             }
+            (Slot::ZeroExtended, _) if value.width.is_some() => Holds::No,
             (Slot::ZeroExtended, Some(number)) => verdict(u32::try_from(number).is_ok()),
             (Slot::Selector, Some(number)) => verdict(narrowed(number, Size::WORD).is_some()),
             (Slot::Constant(constant), Some(number)) => verdict(number == i64::from(constant)),
             (Slot::Nibble, number) => verdict(number.is_some_and(|number| (0..16).contains(&number))),
-            (Slot::ZeroExtended, None) if value.width.is_some() => Holds::No,
             _ if value.width.is_some() => Holds::Yes,
             (Slot::Immediate(Size::BYTE, Size::BYTE) | Slot::Selector, _) => Holds::Yes,
             (Slot::Immediate(Size::BYTE, _) | Slot::ZeroExtended | Slot::Constant(_), _) => Holds::Maybe,

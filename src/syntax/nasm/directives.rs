@@ -72,11 +72,17 @@ const NAMED: &[(&str, Directive)] = &[
 /// The bytes of a setting, such as `x86-64` or `+orphan-labels`.
 static SETTING: ByteSet = ByteSet::name_bytes(b"-+*=.$@?");
 
+const NOT_REPEATABLE: &str = "only an instruction or data can be repeated";
+
 pub fn names() -> impl Iterator<Item = &'static str> {
     NAMED.iter().map(|entry| entry.0).chain(["db", "dw", "dd", "dq", "equ", "resb", "resw", "resd", "resq"])
 }
 
 impl Directive {
+    fn is_data(self) -> bool {
+        matches!(self, Self::Data(_) | Self::Reserve(_) | Self::FasmReserve(_) | Self::Times | Self::IncludeBinary)
+    }
+
     /// The directive called `name` in lower case.
     pub fn named(name: &str) -> Option<Self> {
         let unit = |letter| Some([1, 2, 4, 8, 10, 16, 32, 64][b"bwdqtoyz".iter().position(|&it| it == letter)?]);
@@ -93,9 +99,12 @@ impl Parser<'_> {
     pub(super) fn directive(&mut self, directive: Directive, word: Word<'_>, cursor: &mut Cursor<'_>) -> Result<()> {
         let span = word.span.to(cursor.span_of_rest());
         match directive {
+            _ if self.asm.is_on_trial() && !directive.is_data() => Err(word.error(NOT_REPEATABLE)),
             Directive::Data(unit) => self.data(unit.into(), cursor),
             Directive::Reserve(unit) | Directive::FasmReserve(unit) => {
                 let count = self.expression(cursor)?;
+                // NASM lets any list of operands end with a comma.
+                cursor.eat(b',');
                 self.reserve(count, unit.into(), span)
             }
             Directive::Times => self.times(cursor, span),
@@ -175,6 +184,7 @@ impl Parser<'_> {
         let word = required_name(inner, "a directive")?;
         let name = word.shown().to_ascii_lowercase();
         match (&name[..], Directive::named(&name)) {
+            _ if self.asm.is_on_trial() => return Err(word.error(NOT_REPEATABLE)),
             (_, Some(Directive::Section)) => self.section(inner)?,
             (_, Some(Directive::Absolute)) => self.absolute(inner)?,
             ("warning", _) => self.warning_setting(inner.take_rest().bytes),

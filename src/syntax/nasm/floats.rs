@@ -35,7 +35,8 @@ impl<'a> Literal<'a> {
         match (precisions.into_iter().find(|precision| precision.size() == unit), self.word.bytes) {
             (Some(Precision::Extended), [digits @ .., b'p' | b'P']) => self.packed_decimal(digits),
             (Some(precision), _) => self.bits(precision),
-            (None, _) => Err(self.word.error("a floating-point number takes 2, 4, 8, 10 or 16 bytes")),
+            (None, _) if unit == 1 => self.small_bits(4, 3),
+            (None, _) => Err(self.word.error("a floating-point number takes 1, 2, 4, 8, 10 or 16 bytes")),
         }
     }
 
@@ -61,6 +62,27 @@ impl<'a> Literal<'a> {
             }
             None => encode(&self.in_c_spelling()),
         }
+    }
+
+    /// Its bits in a format that is like IEEE's, but has fields of these widths.
+    fn small_bits(&self, exponent_bits: u32, fraction_bits: u32) -> Result<u128> {
+        const QUAD_FRACTION_BITS: u32 = 112;
+        let (quad, one) = (self.bits(Precision::Quad)?, 1_u128 << QUAD_FRACTION_BITS);
+        let sign = u128::from(self.is_negative) << (exponent_bits + fraction_bits);
+        let (infinity, fraction) = (((1 << exponent_bits) - 1) << fraction_bits, quad % one);
+        if special(self.word.bytes).is_some() {
+            return Ok(sign | infinity | fraction >> (QUAD_FRACTION_BITS - fraction_bits) | fraction & 1);
+        }
+        let exponent = (quad / one % 0x8000) as i32 - 0x4000 + (1 << (exponent_bits - 1));
+        let dropped = (QUAD_FRACTION_BITS - fraction_bits + (1 - exponent).max(0) as u32).min(127);
+        let whole = one | fraction;
+        let rounded = (whole + (1 << (dropped - 1)) - 1 + (whole >> dropped & 1)) >> dropped;
+        // The leading one, or a carry out of the fraction, adds to the exponent.
+        let magnitude = ((exponent.max(1) as u128 - 1) << fraction_bits) + rounded;
+        if magnitude >= infinity {
+            return Err(self.word.error(format!("`{}` is too large for this format", self.word.shown())));
+        }
+        Ok(sign | magnitude)
     }
 
     /// C has only decimal and hexadecimal, and the latter needs an exponent.
@@ -110,16 +132,18 @@ fn special(name: &[u8]) -> Option<Special> {
 
 /// If `name` is `float32` or one of its kin, reads the operand and gives those bits of it.
 pub fn bits_by_function(name: &[u8], cursor: &mut Cursor<'_>) -> Option<Result<i64>> {
-    let (precision, lowest_bit) = match name {
-        b"float16" => (Precision::Half, 0),
-        b"float32" => (Precision::Single, 0),
-        b"float64" => (Precision::Double, 0),
-        b"float80m" => (Precision::Extended, 0),
-        b"float80e" => (Precision::Extended, 64),
-        b"float128l" => (Precision::Quad, 0),
-        b"float128h" => (Precision::Quad, 64),
+    let bits: fn(&Literal<'_>) -> Result<u128> = match name {
+        b"float8" => |literal| literal.small_bits(4, 3),
+        b"bfloat16" => |literal| literal.small_bits(8, 7),
+        b"float16" => |literal| literal.bits(Precision::Half),
+        b"float32" => |literal| literal.bits(Precision::Single),
+        b"float64" => |literal| literal.bits(Precision::Double),
+        b"float80m" => |literal| literal.bits(Precision::Extended),
+        b"float80e" => |literal| Ok(literal.bits(Precision::Extended)? >> 64),
+        b"float128l" => |literal| literal.bits(Precision::Quad),
+        b"float128h" => |literal| Ok(literal.bits(Precision::Quad)? >> 64),
         _ => return None,
     };
     let literal = Literal::take(cursor, true).ok_or_else(|| cursor.unexpected("a floating-point number"));
-    Some(literal.and_then(|literal| literal.bits(precision)).map(|bits| (bits >> lowest_bit) as i64))
+    Some(literal.and_then(|literal| bits(&literal)).map(|bits| bits as i64))
 }

@@ -102,7 +102,7 @@ impl Spelling {
             _ => (name, None),
         };
         let stem = match stem {
-            "int01" => "int1",
+            "int01" | "smi" => "int1",
             "int03" => "int3",
             // Only other assemblers reserve these.
             "movs" | "cmps" | "lods" | "stos" | "scas" | "ins" | "outs" | "clr" => return None,
@@ -234,7 +234,7 @@ fn qualify(
     }
     let usual_size = if (mode == Mode::Bits16) != instruction.prefixes.operand_size { Size::WORD } else { Size::DWORD };
     match (operand, role) {
-        (Operand::Register(register), _) if size.zip(register.size()).is_some_and(|(given, own)| given != own) => {
+        (Operand::Register(register), _) if size.zip(register.class.general_size()).is_some_and(|(given, own)| given != own) => {
             return Err(Error::new(span, format!("`{register}` does not have the size that is written before it")));
         }
         (Operand::Register(_), _) => {}
@@ -271,7 +271,7 @@ fn qualify(
             let is_move = matches!(instruction.operands(), [Operand::Register(_)]);
             value.width = match size {
                 Some(Size::QWORD) if is_strict && !is_move => Some(Size::DWORD),
-                Some(size) if is_strict || size == Size::BYTE || is_narrower && value.number().is_none() => Some(size),
+                Some(size) if is_strict || size == Size::BYTE || is_narrower && role != Role::Push => Some(size),
                 Some(size) if size < operation_size.unwrap_or(size).min(Size::DWORD) => Some(size),
                 None if is_strict => {
                     instruction.mnemonic.widest_immediate(operation_size.unwrap_or(usual_size), is_move)

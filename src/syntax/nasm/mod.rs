@@ -168,7 +168,12 @@ impl<'a> Parser<'a> {
             return self.begin(first.span.to(cursor.span_of_rest())).equate(first, cursor);
         }
         if !has_colon && !cursor.at_end() && self.next_keyword(*cursor).is_none() {
-            return Err(keywords::unknown(first));
+            // A pasted character that only looks like a space ends the name too.
+            return Err(if cursor.rest()[0].is_ascii() {
+                keywords::unknown(first)
+            } else {
+                cursor.unexpected("an instruction")
+            });
         }
         self.label(first)?;
         if !has_colon && cursor.at_end() && self.names.warns_of_lone_labels {

@@ -138,13 +138,9 @@ impl Parser<'_> {
 
     pub(super) fn section(&mut self, cursor: &mut Cursor<'_>) -> Result<()> {
         let name = token(cursor, b' ');
-        if name.bytes.is_empty() || self.asm.is_on_trial() {
-            return Err(if name.bytes.is_empty() {
-                cursor.unexpected("a section's name")
-            } else {
-                name.error("this cannot be repeated")
-            });
-        }
+        if name.bytes.is_empty() {
+ return Err(cursor.unexpected("a section's name"));
+}
         let known = self.sections.find(name.bytes);
         let id =
             known.unwrap_or_else(|| self.asm.add_section(Section { span: name.span, ..usual(name.bytes, &self.asm) }));

@@ -105,6 +105,7 @@ impl Parser<'_> {
 
     pub(super) fn equate(&mut self, word: Word<'_>, cursor: &mut Cursor<'_>) -> Result<()> {
         let value = self.expression(cursor)?;
+        cursor.eat(b',');
         cursor.expect_end()?;
         self.define_value(word, value)
     }

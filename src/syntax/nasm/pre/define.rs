@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use backpatch_base::limits;
 use smallvec::SmallVec;
 
 use super::Preprocessor;
@@ -48,7 +49,7 @@ impl Name {
 impl Single {
     pub fn takes(&self, count: usize) -> bool {
         let is_greedy = self.parameters.last().is_some_and(|last| last.is_greedy);
-        count == self.parameters.len() || is_greedy && count > self.parameters.len()
+        count == self.parameters.len() || is_greedy && count + 1 >= self.parameters.len()
     }
 }
 
@@ -127,6 +128,9 @@ impl Preprocessor<'_> {
             let list = rest[..end].split(|&token| token == Token::COMMA).map(|written| self.parameter(written));
             let names: Vec<_>;
             (names, parameters) = list.collect::<Result<_>>()?;
+            if names.len() > limits::MACRO_PARAMETERS {
+                return Err(self.error(format!("this is past the limit of {} parameters", limits::MACRO_PARAMETERS)));
+            }
             body.extend(trim(&rest[end + 1..]).iter().map(|&token| {
                 let index = names.iter().position(|&name| name == Some(token));
                 index.map_or(token, |index| Token { kind: Kind::Argument, index: index as u32 })

@@ -1,0 +1,45 @@
+//! NASM syntax, beside NASM.
+
+mod sweep;
+
+use std::fs;
+use std::path::PathBuf;
+
+use rstest::rstest;
+use testkit::{Scratch, objects, repository};
+
+fn source(name: &str) -> PathBuf {
+    repository().join("tests/peers/nasm/sources").join(name).with_extension("asm")
+}
+
+/// Each source begins with a comment for each set of flags to try.
+#[rstest]
+fn a_source_gives_what_nasm_gives(
+    #[values("data", "flat-sections", "layout", "preprocessor", "structures", "symbols")] name: &str,
+) {
+    let (scratch, text) = (Scratch::new(), fs::read_to_string(source(name)).unwrap());
+    scratch.write("input.asm", &text);
+    let all_flags: Vec<_> = text.lines().map_while(|line| line.strip_prefix("; ")).collect();
+    assert!(!all_flags.is_empty());
+    for flags in all_flags {
+        scratch.run(&format!("backpatch as {flags} input.asm -o ours")).ok();
+        scratch.run(&format!("nasm {flags} input.asm -o theirs")).ok();
+        let (ours, theirs) = (scratch.read("ours"), scratch.read("theirs"));
+        if flags.ends_with("bin") {
+            let first_difference = ours.iter().zip(&theirs).position(|(ours, theirs)| ours != theirs);
+            assert_eq!((first_difference, ours.len()), (None, theirs.len()));
+        } else {
+            objects::assert_same(flags, &ours, &theirs);
+        }
+    }
+}
+
+#[test]
+fn the_plain_subset_of_fasm_gives_what_fasm_gives() {
+    let scratch = Scratch::new();
+    let text =
+        "format binary\nuse32\norg 0x100\nsize = 3\nstart: jmp done\nrb size\nrw 2\nrd 1\ndb 2 dup 7\ndone: dd start\n";
+    scratch.write("input.asm", text).run("fasm input.asm theirs").ok();
+    scratch.run("backpatch as --format bin input.asm -o ours").ok();
+    assert_eq!(scratch.read("ours"), scratch.read("theirs"));
+}
