@@ -15,7 +15,8 @@ pub fn with_variants(form: Form) -> Vec<Form> {
     }
     let replacements = replacements(&form);
     let is_replaced = replacements.is_some();
-    let variants = [replacements.unwrap_or_default(), other_registers(&form), other_operands(&form), other_names(&form)];
+    let variants =
+        [replacements.unwrap_or_default(), other_registers(&form), other_operands(&form), other_names(&form)];
     let variants = variants.into_iter().flatten().map(|variant| variant.without(Traits::GNU));
     variants.chain([form.without(Traits::NASM.when(is_replaced))]).collect()
 }
@@ -23,7 +24,8 @@ pub fn with_variants(form: Form) -> Vec<Form> {
 /// What NASM has in place of `form`, if it lacks just that.
 fn replacements(form: &Form) -> Option<Vec<Form>> {
     let (slots, encoding) = (form.slots(), form.encoding);
-    let only_memory = with_each(form, |slot| matches!(slot, Slot::RegisterOrMemory(_)).then_some(Slot::Memory(Addressing::Any)));
+    let only_memory =
+        with_each(form, |slot| matches!(slot, Slot::RegisterOrMemory(_)).then_some(Slot::Memory(Addressing::Any)));
     let mut copy = form.taking(&slots);
     match form.code.mnemonic() {
         // Between registers these have two encodings, and NASM takes the one that GNU as does not.
@@ -31,8 +33,12 @@ fn replacements(form: &Form) -> Option<Vec<Form>> {
         _ if encoding.w && form.code.cpuid_features().contains(&CpuidFeature::FMA4) => copy = only_memory,
         M::Vextractps if encoding.w && encoding.family == Family::Vex => copy = only_memory,
         M::Vpextrw if encoding.map == 1 && encoding.family == Family::Evex => return Some(Vec::new()),
-        M::Invpcid | M::Enqcmd | M::Enqcmds if matches!(slots[0], Slot::Register(Class::Qword, _)) => copy.encoding.w = true,
-        M::Rdsspd | M::Incsspd | M::Wrssd | M::Wrussd | M::Rdshr | M::Wrshr => copy.encoding.operand_size = Some(Size::DWORD),
+        M::Invpcid | M::Enqcmd | M::Enqcmds if matches!(slots[0], Slot::Register(Class::Qword, _)) => {
+            copy.encoding.w = true
+        }
+        M::Rdsspd | M::Incsspd | M::Wrssd | M::Wrussd | M::Rdshr | M::Wrshr => {
+            copy.encoding.operand_size = Some(Size::DWORD)
+        }
         M::Fsetpm => copy = copy.without(Traits::WAITS),
         _ => return None,
     }
@@ -82,7 +88,9 @@ fn other_operands(form: &Form) -> Vec<Form> {
         }
         // `st0, st0` counts as `to st0`, where the opcodes of the reversed operations change places.
         (M::Fadd | M::Fmul, [ST0, ST_I]) => vec![Form { opcode: form.opcode + 0x400, ..form.taking(&[ST0, ST0]) }],
-        (M::Fsub | M::Fsubr | M::Fdiv | M::Fdivr, [ST0, ST_I]) => vec![Form { opcode: (form.opcode + 0x400) ^ 8, ..form.taking(&[ST0, ST0]) }],
+        (M::Fsub | M::Fsubr | M::Fdiv | M::Fdivr, [ST0, ST_I]) => {
+            vec![Form { opcode: (form.opcode + 0x400) ^ 8, ..form.taking(&[ST0, ST0]) }]
+        }
         (M::Fxch, [ST0, ST_I]) => vec![form.taking(&[ST_I, ST0])],
         (M::Fld | M::Fst | M::Fstp | M::Ffree | M::Ffreep, [ST_I]) => {
             vec![Form { opcode: form.opcode + 1, ..form.taking(&[]) }]

@@ -35,9 +35,12 @@ fn steps(scratch: &Scratch, object: &str, bitness: u32) -> Vec<Step> {
     let is_nop = |instruction: &Instruction| instruction.mnemonic() == Mnemonic::Nop;
     let jumps_over_padding = |at: usize| {
         let mut skipped = all[at + 1..].iter().take_while(|it| it.ip() < all[at].near_branch_target());
-        all[at].flow_control() == FlowControl::UnconditionalBranch && skipped.next().is_some_and(is_nop) && skipped.all(is_nop)
+        all[at].flow_control() == FlowControl::UnconditionalBranch
+            && skipped.next().is_some_and(is_nop)
+            && skipped.all(is_nop)
     };
-    let kept: Vec<_> = (0..all.len()).filter(|&at| !is_nop(&all[at]) && !jumps_over_padding(at)).map(|at| all[at]).collect();
+    let kept: Vec<_> =
+        (0..all.len()).filter(|&at| !is_nop(&all[at]) && !jumps_over_padding(at)).map(|at| all[at]).collect();
     let step = |it: &Instruction| match it.near_branch_target() {
         _ if it.is_ip_rel_memory_operand() => Step::Relative(it.code()),
         0 if !it.is_call_near() => Step::Exactly(text[it.ip() as usize..it.next_ip() as usize].to_vec()),
@@ -71,7 +74,9 @@ fn judge(path: &Path, arguments: &str) -> Verdict {
 }
 
 #[rstest]
-fn real_sources_give_what_nasm_gives(#[values(PLAIN[0], PLAIN[1], PLAIN[2], PLAIN[3], PLAIN[4], RAV1E)] library: Library) {
+fn real_sources_give_what_nasm_gives(
+    #[values(PLAIN[0], PLAIN[1], PLAIN[2], PLAIN[3], PLAIN[4], RAV1E)] library: Library,
+) {
     let verdicts: Vec<_> = library.sources().par_iter().map(|(path, arguments)| judge(path, arguments)).collect();
     let count = |wanted| verdicts.iter().filter(|&&verdict| verdict == wanted).count();
     let [same, other_jumps, different] = [Verdict::Same, Verdict::OtherJumps, Verdict::Different].map(count);

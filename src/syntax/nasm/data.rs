@@ -95,7 +95,7 @@ impl Parser<'_> {
             Some(modifier) => modifier.kind(target, size),
         };
         let kind = kind.map_err(|why| Error::new(span, why))?;
-        let defer = if value.modifier.is_some() { Defer::Global } else { Defer::Never };
+        let defer = if matches!(value.modifier, None | Some(Modifier::GotOff)) { Defer::Never } else { Defer::Global };
         self.asm.fixup(self.asm.here(), Fixup { kind, value: value.expr, defer, span });
         self.asm.number(0, unit);
         Ok(())

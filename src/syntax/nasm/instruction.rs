@@ -234,7 +234,9 @@ fn qualify(
     }
     let usual_size = if (mode == Mode::Bits16) != instruction.prefixes.operand_size { Size::WORD } else { Size::DWORD };
     match (operand, role) {
-        (Operand::Register(register), _) if size.zip(register.class.general_size()).is_some_and(|(given, own)| given != own) => {
+        (Operand::Register(register), _)
+            if size.zip(register.class.general_size()).is_some_and(|(given, own)| given != own) =>
+        {
             return Err(Error::new(span, format!("`{register}` does not have the size that is written before it")));
         }
         (Operand::Register(_), _) => {}

@@ -139,8 +139,8 @@ impl Parser<'_> {
     pub(super) fn section(&mut self, cursor: &mut Cursor<'_>) -> Result<()> {
         let name = token(cursor, b' ');
         if name.bytes.is_empty() {
- return Err(cursor.unexpected("a section's name"));
-}
+            return Err(cursor.unexpected("a section's name"));
+        }
         let known = self.sections.find(name.bytes);
         let id =
             known.unwrap_or_else(|| self.asm.add_section(Section { span: name.span, ..usual(name.bytes, &self.asm) }));

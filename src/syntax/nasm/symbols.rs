@@ -111,7 +111,15 @@ impl Parser<'_> {
     }
 
     pub(super) fn define_value(&mut self, word: Word<'_>, value: Expr) -> Result<()> {
-        let (symbol, value) = (self.symbol(word), self.asm.known_number(value).map_or(value, Expr::constant));
+        let value = match self.asm.known_value(value).map(|it| (it.plus, it.minus, it.offset)) {
+            Some((None, None, number)) => Expr::constant(number),
+            // Through a label of its own, it does not inherit the other symbol's type and size.
+            Some((Some(anchor), None, offset)) => {
+                anchor.place.map_or(value, |place| self.asm.label_at(place).plus(anchor.bias).plus(offset))
+            }
+            _ => value,
+        };
+        let symbol = self.symbol(word);
         self.define(symbol, Definition::Equated(value), word.span)
     }
 

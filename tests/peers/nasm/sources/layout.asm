@@ -37,8 +37,8 @@ cpu any
 bits width
         gaps generic
         gaps nop
-        gaps k7
         gaps k8
+        gaps k7
         gaps {p6, nojmp}
   %assign width width * 2
 %endrep

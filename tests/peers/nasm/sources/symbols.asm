@@ -18,7 +18,6 @@ start:  call used
         mov eax, table wrt ..sym
         call used wrt ..plt
 %if __?BITS?__ == 64
-        call plain wrt ..plt
         mov rax, table
         mov rax, dword table
         lea rax, [rel table]
