@@ -176,7 +176,6 @@ impl Assembly {
             Formula::GotRelative => {
                 self.target.is_64_bit() || section.has(elf::SHF_MERGE) || fixup.defer == Defer::Always
             }
-            Formula::GotRelative => fixup.defer != Defer::Never,
             Formula::SlotOffset(slot) => {
                 !is_mips || !matches!(slot, reloc::Slot::PageIfLocal | reloc::Slot::Page | reloc::Slot::Address)
             }
