@@ -8,6 +8,7 @@ mod measure;
 mod mips;
 mod relax;
 mod run;
+mod suite;
 mod x86;
 
 use std::io::{self, Write};
@@ -22,6 +23,7 @@ const GROUPS: &[(&str, Group)] = &[
     ("x86", x86::rows),
     ("relax", relax::rows),
     ("run", run::rows),
+    ("suite", suite::rows),
     ("encode", encode::rows),
 ];
 

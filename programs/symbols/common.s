@@ -5,6 +5,7 @@
 # @expect u32 theirs = shared + 60
 # @expect u32 shared + 60 = 0
 # @expect u32 defined = 7
+# @xfail mold-1.10: it takes the first size and alignment, not the greatest
 	.comm shared, 4, 4
 	.comm defined, 4, 4
 	.data

@@ -2,6 +2,7 @@
 //!
 //! Everything here panics when it cannot do its job. A missing peer fails a test; it never skips one.
 
+pub mod freestanding;
 pub mod jumps;
 pub mod lines;
 pub mod nasm_sources;

@@ -15,7 +15,11 @@ fn results(json: &str) -> Results {
 #[rstest]
 fn our_toolchain_declines_nothing_and_gets_nothing_wrong(#[values("mips", "mipsel", "i386", "x86_64")] target: &str) {
     let finished = Scratch::new().run(&format!("backpatch hunt --target {target} --count 200 --json")).ok();
-    assert!(results(&finished.stdout).entries.iter().all(|entry| entry.verdict.outcome == Outcome::Pass), "{}", finished.stderr);
+    assert!(
+        results(&finished.stdout).entries.iter().all(|entry| entry.verdict.outcome == Outcome::Pass),
+        "{}",
+        finished.stderr
+    );
 }
 
 #[rstest]
@@ -24,7 +28,9 @@ fn our_toolchain_declines_nothing_and_gets_nothing_wrong(#[values("mips", "mipse
 fn a_planted_fault_is_found_and_saved_as_a_test(#[case] target: &str, #[case] edit: &str, #[case] group: &str) {
     let scratch = Scratch::new();
     wrapper(&scratch, "as.sh", &format!("as --target {target}"), &format!("sed -i '{edit}' \"$1\"; real \"$@\""));
-    let found = results(&scratch.run(&format!("backpatch hunt --target {target} --as 'sh as.sh' --count 120 --json")).exits(1).stdout);
+    let found = results(
+        &scratch.run(&format!("backpatch hunt --target {target} --as 'sh as.sh' --count 120 --json")).exits(1).stdout,
+    );
     let finding = found.failures().find(|entry| entry.program == group).unwrap_or_else(|| panic!("{found:#?}"));
     let file = finding.file.as_deref().unwrap();
     assert!(scratch.read(file).iter().filter(|&&byte| byte == b'\n').count() < 36);
@@ -35,14 +41,19 @@ fn a_planted_fault_is_found_and_saved_as_a_test(#[case] target: &str, #[case] ed
 
 #[test]
 fn a_tool_that_refuses_everything_is_neither_accused_nor_passed() {
-    Scratch::new().run("backpatch hunt --target i386 --ld false --count 10").exits(2).says("0 findings").says("nothing was judged");
+    Scratch::new()
+        .run("backpatch hunt --target i386 --ld false --count 10")
+        .exits(2)
+        .says("0 findings")
+        .says("nothing was judged");
 }
 
 #[test]
 fn merged_shards_equal_one_hunt() {
     let scratch = Scratch::new();
     wrapper(&scratch, "as.sh", "as --target mips", &format!("sed -i '{LOST_CARRY}' \"$1\"; real \"$@\""));
-    let hunt = |rest: &str| scratch.run(&format!("backpatch hunt --target mips --as 'sh as.sh' --count 40 --seed 5 {rest}"));
+    let hunt =
+        |rest: &str| scratch.run(&format!("backpatch hunt --target mips --as 'sh as.sh' --count 40 --seed 5 {rest}"));
     hunt("--json whole.json").exits(1);
     (1..=2).for_each(|shard| drop(hunt(&format!("--shard {shard}/2 --json {shard}.json"))));
     scratch.run("backpatch results merge 2.json 1.json --json merged.json").exits(1);

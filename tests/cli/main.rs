@@ -3,7 +3,10 @@
 mod assemble;
 mod diff;
 mod mips;
+mod hunt;
 mod passes;
+mod relocations;
 mod run;
+mod suite;
 mod teaching;
 mod x86;

@@ -99,7 +99,9 @@ fn nothing_is_passed_over_in_silence() {
 #[test]
 fn an_error_test_needs_the_right_tool_and_words() {
     let scratch = Scratch::new();
-    let run = |header: &str| scratch.write("programs/a.s", format!("# @target i386\ncall absent # {header}\n")).run("backpatch test");
+    let run = |header: &str| {
+        scratch.write("programs/a.s", format!("# @target i386\ncall absent # {header}\n")).run("backpatch test")
+    };
     run("@error ld \"absent\"").ok();
     run("@error ld \"overflow\"").exits(1).says("lacks \"overflow\"");
     run("@error as").exits(1).says("only the assembler should");
@@ -126,8 +128,17 @@ fn the_matrix_names_the_tool_at_fault_and_knows_expected_failures() {
     wrapper(&scratch, "as.sh", "as --target mips", "real \"$@\"");
     scratch.write("ld.sh", "exit 1");
     let config = "matrix = ['backpatch', 'mine']\n[toolchains.mine]\nas = 'sh as.sh'\nld = 'sh ld.sh'\n";
-    scratch.write("backpatch.toml", config).run("backpatch test --mix").exits(1).says("mine+backpatch").says("point to the linker sh");
-    scratch.write("backpatch.toml", format!("{config}expected-failures = ['a:mips']")).run("backpatch test").ok().says("1 expected failure");
+    scratch
+        .write("backpatch.toml", config)
+        .run("backpatch test --mix")
+        .exits(1)
+        .says("mine+backpatch")
+        .says("point to the linker sh");
+    scratch
+        .write("backpatch.toml", format!("{config}expected-failures = ['a:mips']"))
+        .run("backpatch test")
+        .ok()
+        .says("1 expected failure");
     wrapper(&scratch, "ld.sh", "ld", "real \"$@\"");
     scratch.run("backpatch test").exits(1).says("1 unexpected pass");
 }
@@ -139,7 +150,10 @@ fn merged_shards_equal_one_run() {
     test("--json whole.json --junit whole.xml");
     (1..=3).for_each(|shard| drop(test(&format!("--shard {shard}/3 --json {shard}.json"))));
     scratch.run("backpatch results merge 3.json 1.json 2.json --json merged.json --junit merged.xml").ok();
-    assert_eq!([text(&scratch, "merged.json"), text(&scratch, "merged.xml")], [text(&scratch, "whole.json"), text(&scratch, "whole.xml")]);
+    assert_eq!(
+        [text(&scratch, "merged.json"), text(&scratch, "merged.xml")],
+        [text(&scratch, "whole.json"), text(&scratch, "whole.xml")]
+    );
     scratch.run("backpatch results merge 1.json 3.json").exits(2).says("shard 2/3 is missing");
 }
 
@@ -160,21 +174,33 @@ fn a_tools_words_stay_text_in_every_report() {
     scratch.write("ld.sh", "printf '<script>]]>\\033[2J\\n::warning::100%%\\n' >&2; exit 1");
     let finished = scratch.run("backpatch test --ld 'sh ld.sh' --html r.html --junit r.xml --github").exits(1);
     for report in [text(&scratch, "r.html"), text(&scratch, "r.xml")] {
-        assert!(report.contains("&lt;script&gt;") && !report.contains("<script") && !report.contains('\x1b'), "{report}");
+        assert!(
+            report.contains("&lt;script&gt;") && !report.contains("<script") && !report.contains('\x1b'),
+            "{report}"
+        );
     }
     let commands: Vec<_> = finished.stdout.lines().filter(|line| line.trim_start().starts_with("::")).collect();
-    assert!(matches!(commands[..], [only] if only.starts_with("::error file=programs/a.s,") && only.contains("%0A::warning::100%25")));
+    assert!(
+        matches!(commands[..], [only] if only.starts_with("::error file=programs/a.s,") && only.contains("%0A::warning::100%25"))
+    );
 }
 
 #[test]
 fn an_interrupt_leaves_no_child_and_no_temporary_file() {
     let scratch = blessed();
     let pid_file = scratch.path("pid");
-    wrapper(&scratch, "ld.sh", "ld", &format!("sleep 600 & echo $! > '{0}.new'; mv '{0}.new' '{0}'; wait", pid_file.display()));
+    wrapper(
+        &scratch,
+        "ld.sh",
+        "ld",
+        &format!("sleep 600 & echo $! > '{0}.new'; mv '{0}.new' '{0}'; wait", pid_file.display()),
+    );
     fs::create_dir(scratch.path("tmp")).unwrap();
     let mut command = scratch.command("backpatch test --ld 'sh ld.sh' --timeout 600");
     let mut child = command.env("TMPDIR", scratch.path("tmp")).stdout(Stdio::null()).spawn().unwrap();
-    let soon = |holds: &dyn Fn() -> bool| (0..6000).inspect(|_| std::thread::sleep(Duration::from_millis(10))).any(|_| holds());
+    let soon = |holds: &dyn Fn() -> bool| {
+        (0..6000).inspect(|_| std::thread::sleep(Duration::from_millis(10))).any(|_| holds())
+    };
     assert!(soon(&|| pid_file.exists()));
     Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).finish().ok();
     assert_eq!(std::os::unix::process::ExitStatusExt::signal(&child.wait().unwrap()), Some(2));
@@ -186,8 +212,12 @@ fn an_interrupt_leaves_no_child_and_no_temporary_file() {
 #[test]
 fn files_as_windows_saves_them_give_the_same_result() {
     let scratch = blessed();
-    let utf16 = |text: String| Vec::from_iter(format!("\u{feff}{}", text.replace('\n', "\r\n")).encode_utf16().flat_map(u16::to_le_bytes));
-    scratch.write("my suite/programs/a.s", utf16(PROGRAM.to_owned())).write("my suite/golden/a.mips.golden", utf16(text(&scratch, GOLDEN)));
+    let utf16 = |text: String| {
+        Vec::from_iter(format!("\u{feff}{}", text.replace('\n', "\r\n")).encode_utf16().flat_map(u16::to_le_bytes))
+    };
+    scratch
+        .write("my suite/programs/a.s", utf16(PROGRAM.to_owned()))
+        .write("my suite/golden/a.mips.golden", utf16(text(&scratch, GOLDEN)));
     scratch.run("backpatch test --programs 'my suite/programs'").ok().says("1 pass");
 }
 

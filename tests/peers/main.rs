@@ -7,4 +7,5 @@ mod mld;
 mod relax;
 mod run;
 mod spim;
+mod suite;
 mod x86;

@@ -15,19 +15,32 @@ use testkit::{Run, Scratch, Target, freestanding, peers, repository};
 fn gnu_as_gnu_ld_and_qemu_confirm_the_goldens() {
     let scratch = Scratch::new();
     scratch.run("backpatch test --shipped -t gnu --strict-encodings --keep kept").ok();
-    let suite = Suite::load(&repository().join("programs"), &repository().join("golden"), &Selection::default()).unwrap();
+    let suite =
+        Suite::load(&repository().join("programs"), &repository().join("golden"), &Selection::default()).unwrap();
     let mut confirmed = 0;
-    for (program, recipe) in suite.tests().filter(|(_, recipe)| recipe.needs_golden() && recipe.start.registers.is_empty()) {
+    for (program, recipe) in
+        suite.tests().filter(|(_, recipe)| recipe.needs_golden() && recipe.start.registers.is_empty())
+    {
         let (name, target, start) = (&program.name, recipe.target, &recipe.start);
         let path = format!("kept/gnu/{name}.{target}/image.elf");
         // NASM's syntax has no image here, and qemu has no step budget.
         let Some(image) = fs::read(scratch.path(&path)).ok().filter(|_| start.max_steps.is_none()) else { continue };
         let arguments = start.arguments.iter().map(|argument| argument.clone().into_bytes()).collect();
-        let ours = run::execute(&Image::from_elf(&image).unwrap(), &Options { stdin: start.stdin.clone(), arguments, ..Options::default() }).unwrap();
-        let mut qemu = scratch.write("stdin", &start.stdin).command(&format!("{} -singlestep -d cpu,nochain -D log {path}", peers::qemu(target)));
+        let ours = run::execute(
+            &Image::from_elf(&image).unwrap(),
+            &Options { stdin: start.stdin.clone(), arguments, ..Options::default() },
+        )
+        .unwrap();
+        let mut qemu = scratch
+            .write("stdin", &start.stdin)
+            .command(&format!("{} -singlestep -d cpu,nochain -D log {path}", peers::qemu(target)));
         let theirs = qemu.args(&start.arguments).stdin(fs::File::open(scratch.path("stdin")).unwrap()).finish();
         let code = if let Stop::Exited(code) = ours.stop { Some(code.into()) } else { None };
-        assert_eq!((code, String::from_utf8_lossy(&ours.stdout)), (theirs.code, theirs.stdout.into()), "{name}:{target}");
+        assert_eq!(
+            (code, String::from_utf8_lossy(&ours.stdout)),
+            (theirs.code, theirs.stdout.into()),
+            "{name}:{target}"
+        );
         let log = String::from_utf8(scratch.read("log")).unwrap();
         let is_comparable = |&(register, value): &(Register, u128)| {
             register.class() == RegisterClass::General && (value as u64).abs_diff(ours.initial_stack) > 1 << 20
@@ -35,7 +48,10 @@ fn gnu_as_gnu_ld_and_qemu_confirm_the_goldens() {
         for (register, value) in ours.registers.iter().filter(|register| is_comparable(register) && !recipe.has_c()) {
             let logged = last_value(&log, register).unwrap_or_else(|| panic!("no {register} in the log of {name}"));
             // qemu starts an i386 process with the stack's address in some registers, where Linux puts 0.
-            assert!(logged == value || value == 0 && first_value(&log, register) == Some(logged), "{name}:{target}: {register} is {value:#x}, not {logged:#x}");
+            assert!(
+                logged == value || value == 0 && first_value(&log, register) == Some(logged),
+                "{name}:{target}: {register} is {value:#x}, not {logged:#x}"
+            );
         }
         confirmed += 1;
     }
@@ -77,8 +93,12 @@ fn a_tool_for_one_target_leaves_the_others_unsupported() {
 }
 
 #[rstest]
-fn c_behaves_as_through_gnu_tools_and_qemu(#[values(Mips, Mipsel, I386, X86_64)] target: Target, #[values("-O0", "-O2", "-Os")] level: &str) {
-    let (code, output) = freestanding::compare(&repository().join("testkit/workloads/freestanding.c"), target, level).unwrap();
+fn c_behaves_as_through_gnu_tools_and_qemu(
+    #[values(Mips, Mipsel, I386, X86_64)] target: Target,
+    #[values("-O0", "-O2", "-Os")] level: &str,
+) {
+    let (code, output) =
+        freestanding::compare(&repository().join("testkit/workloads/freestanding.c"), target, level).unwrap();
     assert!(code == 42 && output.ends_with(" 1414213\n"), "{code} {output}");
 }
 

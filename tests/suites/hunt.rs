@@ -19,11 +19,15 @@ fn wild_and_lld_14_do_as_the_headers_say() {
 
 /// Each target and level takes its own share of the programs.
 #[rstest]
-fn freestanding_torture_programs_behave_as_through_gnu_tools(#[values(0, 1, 2, 3)] target: usize, #[values(0, 1, 2)] level: usize) {
+fn freestanding_torture_programs_behave_as_through_gnu_tools(
+    #[values(0, 1, 2, 3)] target: usize,
+    #[values(0, 1, 2)] level: usize,
+) {
     let mut sources: Vec<_> = peers::gcc_torture().read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();
     sources.retain(|path| path.extension().is_some_and(|extension| extension == "c"));
     sources.sort();
     let share = sources.iter().skip(target * 3 + level).step_by(12);
-    let compared = share.filter_map(|source| freestanding::compare(source, Target::LINUX[target], ["-O0", "-O2", "-Os"][level]));
+    let compared =
+        share.filter_map(|source| freestanding::compare(source, Target::LINUX[target], ["-O0", "-O2", "-Os"][level]));
     assert!(compared.count() > 80);
 }

@@ -2,4 +2,5 @@
 
 mod gas_mips;
 mod torture;
+mod hunt;
 mod x86;

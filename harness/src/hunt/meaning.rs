@@ -8,7 +8,7 @@ use backpatch_base::{Arch, Endian};
 use super::form::{Encoding, Field};
 use super::probe::{Definition, Probe, STRING_BYTES};
 use crate::decode;
-use crate::object::{Binding, Object, Place, Relocation, Section, Symbol};
+use crate::object::{Object, Place, Relocation, Section, Symbol};
 
 /// Why `object`, the main file's, does not say what `probe` says.
 pub fn check(probe: &Probe, object: &Object<'_>) -> Result<(), String> {
@@ -62,7 +62,7 @@ fn check_field(
     }
     let is_itself = named.name == symbol.name && !named.is_marker;
     let is_neighbour =
-        matches!(named.place, Place::Section(_)) && named.place == symbol.place && symbol.binding != Binding::Weak;
+        matches!(named.place, Place::Section(_)) && named.place == symbol.place && probe.definition != Definition::Overridden;
     if !is_itself && !is_neighbour {
         return Err(format!(
             "{} names {}, but the source names the {} symbol {}",

@@ -28,7 +28,8 @@ impl Files for Workspace {
 pub fn check_link(files: &Workspace, linked: &Linked) -> LinkCheck {
     let arguments: Vec<_> = linked.arguments.iter().map(OsString::from).collect();
     let map = linked.map.as_deref().map(String::from_utf8_lossy);
-    let report = match verify::verify(&Link { image: &linked.image, arguments: &arguments, map: map.as_deref(), files }) {
+    let report = match verify::verify(&Link { image: &linked.image, arguments: &arguments, map: map.as_deref(), files })
+    {
         Ok(report) => report,
         // If the image itself is at fault, the run will say so.
         Err(error) => return LinkCheck { unverified: 1, doubt: Some(error.to_string()), ..LinkCheck::default() },
