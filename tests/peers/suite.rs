@@ -86,9 +86,9 @@ fn each_preset_does_as_the_headers_say(#[values("backpatch", "gold", "llvm-19", 
 #[test]
 fn a_tool_for_one_target_leaves_the_others_unsupported() {
     let scratch = Scratch::new();
-    for tool in ["--as mips-linux-gnu-as", "--ld mips-linux-gnu-ld"] {
+    for (tool, code) in [("--as mips-linux-gnu-as", 2), ("--ld mips-linux-gnu-ld", 1)] {
         scratch.run(&format!("backpatch test --shipped symbols/weak {tool}")).ok().says("1 pass, 3 unsupported");
-        scratch.run(&format!("backpatch test --shipped symbols/weak {tool} --target i386")).exits(1);
+        scratch.run(&format!("backpatch test --shipped symbols/weak {tool} --target i386")).exits(code);
     }
 }
 

@@ -61,8 +61,9 @@ fn check_field(
         return Err(format!("the relocation is {}, but the source means {}", relocation.kind, field.kinds[0]));
     }
     let is_itself = named.name == symbol.name && !named.is_marker;
-    let is_neighbour =
-        matches!(named.place, Place::Section(_)) && named.place == symbol.place && probe.definition != Definition::Overridden;
+    let is_neighbour = matches!(named.place, Place::Section(_))
+        && named.place == symbol.place
+        && probe.definition != Definition::Overridden;
     if !is_itself && !is_neighbour {
         return Err(format!(
             "{} names {}, but the source names the {} symbol {}",

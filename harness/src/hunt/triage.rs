@@ -161,7 +161,7 @@ impl<'a> Triage<'a> {
         let target = self.hunt.target;
         let objdump = format!("{}-objdump", target.triple());
         let show = match symptom {
-            Symptom::WrongObject => format!("{objdump} -Dr main.o\n"),
+            Symptom::WrongObject | Symptom::LatentWrongObject => format!("{objdump} -Dr main.o\n"),
             Symptom::Accepted(_) => format!(
                 "# A command above should have failed.\n{objdump} -D {}\n",
                 if commands.iter().any(|command| command.contains("image.elf")) { "image.elf" } else { "main.o" }

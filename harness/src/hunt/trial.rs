@@ -3,7 +3,7 @@
 use std::io;
 use std::path::Path;
 
-use super::probe::{Demand, Probe};
+use super::probe::{Definition, Demand, Probe};
 use super::write::{Sources, write};
 use super::{Hunt, meaning};
 use crate::program::{Program, Recipe};
@@ -22,14 +22,18 @@ pub enum Symptom {
     Refused(Step),
     Accepted(Demand),
     WrongObject,
+    /// The object is wrong, but this program comes to no harm by it.
+    LatentWrongObject,
     WrongLink,
     WrongRun,
 }
 
+/// What went wrong, with the evidence.
+pub type Fault = (Symptom, Vec<String>);
+
 /// How a trial went.
 pub struct Trial {
-    /// What went wrong, with the evidence.
-    pub fault: Option<(Symptom, Vec<String>)>,
+    pub fault: Option<Fault>,
     pub unverified: u64,
     pub files: Workspace,
 }
@@ -44,6 +48,7 @@ impl Symptom {
             Self::Accepted(Demand::RefuseAlignment) => "accepted-misaligned".to_owned(),
             Self::Accepted(_) => "accepted-out-of-reach".to_owned(),
             Self::WrongObject => "wrong-object".to_owned(),
+            Self::LatentWrongObject => "latent-wrong-object".to_owned(),
             Self::WrongLink => "wrong-link".to_owned(),
             Self::WrongRun => "wrong-run".to_owned(),
         }
@@ -59,6 +64,7 @@ impl Symptom {
             }
             Self::Accepted(_) => "a target that is out of reach is accepted, and so truncated".to_owned(),
             Self::WrongObject => "the assembler's object does not mean what the source says".to_owned(),
+            Self::LatentWrongObject => Self::WrongObject.describe() + ", though this program does not show it",
             Self::WrongLink => "the linker's image does not hold what the objects ask for".to_owned(),
             Self::WrongRun => "the program computes a wrong value".to_owned(),
         }
@@ -108,24 +114,28 @@ impl Hunt<'_> {
     }
 }
 
-fn judge(
-    builder: &mut Builder<'_>,
-    probes: &[Probe],
-    unverified: &mut u64,
-) -> Result<Option<(Symptom, Vec<String>)>, Stumble> {
+fn judge(builder: &mut Builder<'_>, probes: &[Probe], unverified: &mut u64) -> Result<Option<Fault>, Stumble> {
     builder.assemble()?;
     let refusal = probes.iter().filter_map(Probe::demand).find(|demand| demand.is_refusal());
     let main = builder.object(&builder.objects[0]);
     let misread = main.ok().and_then(|main| probes.iter().find_map(|probe| meaning::check(probe, &main).err()));
-    match (refusal, misread) {
-        (Some(demand), Some(why))
-            if builder.recipe.checks.refusal.as_ref().is_some_and(|refusal| refusal.step == Step::Assemble) =>
-        {
-            return Ok(Some((Symptom::Accepted(demand), vec![why])));
-        }
-        (_, Some(why)) => return Ok(Some((Symptom::WrongObject, vec![why]))),
-        _ => {}
-    }
+    let later = link_and_run(builder, refusal, unverified);
+    let Some(why) = misread else { return later };
+    let is_assemblers_limit = probes.iter().any(|probe| probe.definition == Definition::Beside);
+    let symptom = match (refusal, later) {
+        (_, Err(stumble @ Stumble { trouble: Trouble::Aborted(_), .. })) => return Err(stumble),
+        (Some(demand), _) if is_assemblers_limit => Symptom::Accepted(demand),
+        (None, Ok(None)) | (Some(_), Err(_)) => Symptom::LatentWrongObject,
+        _ => Symptom::WrongObject,
+    };
+    Ok(Some((symptom, vec![why])))
+}
+
+fn link_and_run(
+    builder: &mut Builder<'_>,
+    refusal: Option<Demand>,
+    unverified: &mut u64,
+) -> Result<Option<Fault>, Stumble> {
     let linked = builder.link()?;
     let check = check_link(&builder.files, &linked);
     *unverified = check.unverified;
@@ -133,10 +143,15 @@ fn judge(
         return Ok(Some((Symptom::Accepted(demand), check.findings)));
     }
     let aborted = |error| Stumble { step: Step::Link, trouble: Trouble::Aborted(error) };
-    let broken = match execute(builder.recipe, &linked.image, &builder.parsed_objects(), MAX_STEPS).map_err(aborted)? {
-        Ok(ran) => ran.broken_expectations(builder.recipe).into_iter().map(|(_, why)| why).collect(),
-        Err(why) => vec![why],
-    };
+    let broken: Vec<_> =
+        match execute(builder.recipe, &linked.image, &builder.parsed_objects(), MAX_STEPS).map_err(aborted)? {
+            Ok(ran) => ran.broken_expectations(builder.recipe).into_iter().map(|(_, why)| why).collect(),
+            Err(why) => vec![why],
+        };
+    // Bytes that nothing uses are no ground for an accusation.
+    if broken.is_empty() && check.is_only_stray {
+        return Ok(None);
+    }
     let symptom = if check.findings.is_empty() { Symptom::WrongRun } else { Symptom::WrongLink };
     let evidence = [check.findings, broken].concat();
     Ok((!evidence.is_empty()).then_some((symptom, evidence)))

@@ -55,6 +55,7 @@ impl<'a> Source<'a> {
             .find_map(|at| text::lookalike(&line[at..]).filter(|_| line[at - 1].is_ascii()))
         {
             Some((name, meant)) => error.help(format!("the line holds {name}; type `{meant}` instead")),
+            None if line.contains(&b'\r') => error.help("the lines end in CR alone; save the file with LF or CRLF"),
             None => error,
         }
     }

@@ -7,7 +7,7 @@ use std::path::Path;
 use super::build::Linked;
 use crate::report::Verdict;
 use crate::toolchain::Workspace;
-use crate::verify::{self, Contents, Disk, Files, Link};
+use crate::verify::{self, Cause, Contents, Disk, Files, Link};
 
 /// What [`verify`] says of a link.
 #[derive(Default)]
@@ -16,6 +16,8 @@ pub struct LinkCheck {
     pub findings: Vec<String>,
     /// How many things it could not decide.
     pub unverified: u64,
+    /// Whether every finding is of bytes that come from no input.
+    pub is_only_stray: bool,
     doubt: Option<String>,
 }
 
@@ -39,6 +41,7 @@ pub fn check_link(files: &Workspace, linked: &Linked) -> LinkCheck {
     LinkCheck {
         findings: text.iter().flat_map(|text| text.lines()).map(str::to_owned).collect(),
         unverified: report.relocations.unverified.max(is_unverified.into()),
+        is_only_stray: report.findings.iter().all(|finding| finding.cause == Cause::StrayBytes),
         doubt: report.unverified.first().map(|unverified| unverified.reason.to_string()),
     }
 }

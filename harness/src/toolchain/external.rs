@@ -95,21 +95,28 @@ impl External {
             .collect();
         let syntax = spec.syntax.or_else(|| assembler.as_ref()?.identity.family.only_syntax());
         let mut toolchain = Self { assembler, linker, compiler, syntax, targets, fallback, limits };
-        toolchain.narrow_assembler();
+        // One fixed command writes objects for one target.
+        if let Some(natural) =
+            spec.assembler.as_ref().filter(|line| line.is_fixed()).and_then(|_| toolchain.natural_target())
+        {
+            let is_stated = targets_are_stated || spec.targets.is_some();
+            if let Some(other) = toolchain.targets.iter().find(|&&target| is_stated && target != natural) {
+                let error = Diagnostic::error(format!("the assembler writes objects for {natural}, not for {other}"));
+                return Err(error.help("its command can hold flags, `{target}` and `{triple}`"));
+            }
+            toolchain.targets.retain(|&target| target == natural);
+        }
         Ok(toolchain)
     }
 
-    /// One fixed command writes objects for one target, and an empty source shows which.
-    fn narrow_assembler(&mut self) {
-        let Some(tool) = self.assembler.as_ref().filter(|tool| tool.may_lack_targets) else { return };
-        let Some(&target) = tool.commands.keys().next() else { return };
+    /// The target of the object that the assembler makes of an empty source.
+    fn natural_target(&self) -> Option<Target> {
         let mut files = Workspace::default();
         files.add("empty.s", *b"\n");
+        let target = *self.targets.first()?;
         let job = Translation { target, syntax: Syntax::Gnu, flags: &[], source: "empty.s", output: "empty.o" };
-        let written = self.assemble(job, &mut files).ok().and_then(|()| Object::parse(files.get(job.output)?).ok());
-        if let Some((tool, object)) = self.assembler.as_mut().zip(written) {
-            tool.commands.retain(|&target, _| target == object.target);
-        }
+        self.assemble(job, &mut files).ok()?;
+        Some(Object::parse(files.get(job.output)?).ok()?.target)
     }
 
     fn run(
@@ -179,8 +186,7 @@ impl Toolchain for External {
     }
 
     fn builds_for(&self, target: Target) -> bool {
-        let mut tools = self.assembler.iter().chain(&self.linker);
-        self.targets.contains(&target) && tools.all(|tool| tool.commands.contains_key(&target))
+        self.targets.contains(&target)
     }
 
     fn compile(&self, job: Translation<'_>, files: &mut Workspace) -> Result<(), Trouble> {
