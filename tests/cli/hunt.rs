@@ -6,7 +6,8 @@ use testkit::Scratch;
 
 use crate::suite::wrapper;
 
-const LOST_CARRY: &str = r"s/%hi(\([^)]*\))/%hi(\1-0x8000)/";
+/// Makes the upper half of each negative addend one too low.
+const LOST_CARRY: &str = r"s/%hi(\(sym.-[^)]*\))/%hi(\1-0x10000)/";
 
 fn results(json: &str) -> Results {
     Results::from_json(json).unwrap()

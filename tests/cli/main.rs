@@ -2,8 +2,8 @@
 
 mod assemble;
 mod diff;
-mod mips;
 mod hunt;
+mod mips;
 mod passes;
 mod relocations;
 mod run;

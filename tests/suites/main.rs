@@ -1,6 +1,6 @@
 //! The long outside suites: `make test-suites`.
 
 mod gas_mips;
-mod torture;
 mod hunt;
+mod torture;
 mod x86;
