@@ -1,7 +1,7 @@
 # COPY's own RDREC and WRREC give way to READ and WRITE from UTLIB, by control statements alone.
 # @target mips mipsel
 # @archive libUTLIB.a read.s write.s
-# @ld-flags --control swap.txt
+# @ld-flags -L. --control swap.txt
 # @uses swap.txt
 # @stdin "one record\n"
 # @expect stdout "one record\n"

@@ -30,7 +30,7 @@ struct __attribute__((packed)) record { char tag; unsigned wide; unsigned low : 
 short items[40000];
 
 static unsigned long long square(unsigned long long n) { return n * n; }
-static unsigned long long rotate(unsigned long long n) { return n << (n & 31) | n >> 40; }
+static unsigned long long rotate(unsigned long long n) { return n << 23 | n >> 41; }
 unsigned long long (*mixers[])(unsigned long long) = {square, rotate};
 
 int interpret(const char *code) {
@@ -50,7 +50,7 @@ int main(void) {
     unsigned long long state = 88172645463325252;
     for (int at = 0; at < 2000; at++) items[38000 + at] = state = mixers[at & 1](state) + at;
     sort(items + 38000, 2000);
-    for (int at = 0; at < 3; at++) records[at] = (struct record){at, state >> at, at + 30, state >> 20};
+    for (int at = 0; at < 3; at++) records[at] = (struct record){at, (unsigned)state >> at, at + 30, state >> 20};
     double root = 1;
     for (int step = 0; step < 20; step++) root = (root + 2 / root) / 2;
     print("% % % % %\n", items[38500], records[1].wide, records[2].low + records[2].high, interpret("abfcebad"), (int)(root * 1e6));

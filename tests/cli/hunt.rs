@@ -7,7 +7,7 @@ use testkit::Scratch;
 use crate::suite::wrapper;
 
 /// Makes the upper half of each negative addend one too low.
-const LOST_CARRY: &str = r"s/%hi(\(sym.-[^)]*\))/%hi(\1-0x10000)/";
+const LOST_CARRY: &str = r"s/\(%[hl][io](sym.-[^)]*\))/\1-0x10000)/";
 
 fn results(json: &str) -> Results {
     Results::from_json(json).unwrap()
