@@ -193,9 +193,10 @@ fn read_symbol<'a>(elf: &Elf<'a>, sections: &[Section<'a>], symbol: sym::Sym) ->
     }
 }
 
-/// goblin's names lack the `R_`, and a few of MIPS's kinds.
+/// goblin's names lack the `R_`, and a few kinds.
 fn kind_name(machine: u16, number: u32) -> String {
     match (machine, number) {
+        (header::EM_X86_64, 0) => "R_X86_64_NONE".to_owned(),
         (header::EM_MIPS, 64) => "R_MIPS_PCHI16".to_owned(),
         (header::EM_MIPS, 65) => "R_MIPS_PCLO16".to_owned(),
         (header::EM_MIPS, 248) => "R_MIPS_PC32".to_owned(),
