@@ -6,14 +6,26 @@ use testkit::{Run, repository};
 
 /// Each of these can stand beside GPL-2.0-only code.
 const PERMISSIVE: [&str; 12] = [
-    "0BSD", "Apache-2.0 WITH LLVM-exception", "BSD-2-Clause", "BSD-3-Clause", "BSL-1.0", "CC0-1.0", "ISC", "MIT", "MIT-0", "Unicode-3.0",
-    "Unlicense", "Zlib",
+    "0BSD",
+    "Apache-2.0 WITH LLVM-exception",
+    "BSD-2-Clause",
+    "BSD-3-Clause",
+    "BSL-1.0",
+    "CC0-1.0",
+    "ISC",
+    "MIT",
+    "MIT-0",
+    "Unicode-3.0",
+    "Unlicense",
+    "Zlib",
 ];
 
 const KNOWN_EXCEPTIONS: [&str; 3] = ["similar", "unicorn-engine", "unicorn-engine-sys"];
 
 fn is_permissive(expression: &str) -> bool {
-    let has_a_choice = |part: &str| part.replace('/', " OR ").split(" OR ").any(|it| PERMISSIVE.contains(&it.trim_matches([' ', '(', ')'])));
+    let has_a_choice = |part: &str| {
+        part.replace('/', " OR ").split(" OR ").any(|it| PERMISSIVE.contains(&it.trim_matches([' ', '(', ')'])))
+    };
     expression.split(" AND ").all(has_a_choice)
 }
 

@@ -4,6 +4,7 @@
 # @passes
 # @expect $t1 = -300
 # @expect exit 42
+# @xfail llvm-mc-19: it loads 0
 	.globl __start
 __start:
 	li $a0, answer

@@ -43,7 +43,10 @@ fn gnu_as_gnu_ld_and_qemu_confirm_the_goldens() {
         );
         let log = String::from_utf8(scratch.read("log")).unwrap();
         let is_comparable = |&(register, value): &(Register, u128)| {
-            register.class() == RegisterClass::General && (value as u64).abs_diff(ours.initial_stack) > 1 << 20
+            // The processor's `syscall` overwrites these two, and qemu-user's does not.
+            let is_clobbered = target == X86_64 && matches!(register.name(), "rcx" | "r11");
+            let is_in_stack = (value as u64).abs_diff(ours.initial_stack) < 1 << 20;
+            register.class() == RegisterClass::General && !is_clobbered && !is_in_stack
         };
         for (register, value) in ours.registers.iter().filter(|register| is_comparable(register) && !recipe.has_c()) {
             let logged = last_value(&log, register).unwrap_or_else(|| panic!("no {register} in the log of {name}"));
