@@ -56,6 +56,17 @@ fn a_flag_that_would_change_the_code_is_refused(#[case] flag: &str) {
     assert_ne!(finished.says(flag).code, Some(0));
 }
 
+#[test]
+fn a_line_that_comes_again_follows_the_mode_and_the_names_then_in_force() {
+    let lines = "mov %eax, %ebx; push $n; inc r";
+    let source =
+        format!("n = 1; r = %ecx\n.rept 3000; {lines}; .endr\nn = 2; {lines}\nr = %edx; {lines}\n.code16; {lines}");
+    let (scratch, finished) = assemble(&source, "--32 --format bin");
+    finished.ok();
+    let changed = [0x89, 0xc3, 0x6a, 2, 0x41, 0x89, 0xc3, 0x6a, 2, 0x42, 0x66, 0x89, 0xc3, 0x6a, 2, 0x66, 0x42];
+    assert_eq!(scratch.read("out"), [&[0x89, 0xc3, 0x6a, 1, 0x41].repeat(3000)[..], &changed].concat());
+}
+
 /// The expected bytes are from the opcode tables in Intel's manual.
 #[rstest]
 #[case("add $end - start, %ebx", &[0x81, 0xc3, 4, 0, 0, 0], &[0x83, 0xc3, 4])]

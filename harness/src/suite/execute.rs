@@ -2,11 +2,13 @@
 
 use std::io;
 
+use backpatch_base::Target;
+
 use crate::golden::Landmarks;
 use crate::image::Image;
 use crate::object::Object;
 use crate::program::{Claim, Expectation, Recipe, Record, Value, quoted, truncate};
-use crate::run::{self, Options, Outcome, Stop};
+use crate::run::{self, Machine, Options, Outcome, Stop};
 
 /// What a test may write, in bytes.
 const MAX_OUTPUT: u64 = 16 << 20;
@@ -48,7 +50,12 @@ fn prepare(
     objects: &[Object<'_>],
     max_steps: u64,
 ) -> Result<(Image, Landmarks, Options), String> {
-    let image = Image::from_elf(image).map_err(|error| format!("the image cannot be loaded: {error}"))?;
+    let mut image = Image::from_elf(image).map_err(|error| format!("the image cannot be loaded: {error}"))?;
+    // ELF has no mark for 16-bit code, and Linux does not run it.
+    let is_16_bit = (recipe.target, image.target) == (Target::I8086, Target::I386);
+    if is_16_bit {
+        image.target = Target::I8086;
+    }
     if image.target != recipe.target {
         return Err(format!("the image is for {}, not for {}", image.target, recipe.target));
     }
@@ -67,6 +74,7 @@ fn prepare(
         record: records(recipe).map(range).collect::<Result<_, _>>()?,
         max_steps: start.max_steps.unwrap_or(max_steps),
         max_output: MAX_OUTPUT,
+        machine: if is_16_bit { Machine::Bare } else { Machine::Linux },
         ..Options::default()
     };
     Ok((image, landmarks, options))

@@ -109,7 +109,14 @@ impl Assembly {
             }
             for need in &form.needs {
                 let measure = measures[usize::from(need.operand)];
-                let (value, guessed) = self.predict(site, need.operand, measure, change);
+                let (mut value, mut guessed) = self.predict(site, need.operand, measure, change);
+                // A need that is met even if no padding absorbs the growth rests on no guess.
+                if guessed
+                    && let worst = self.read(site, need.operand, measure)
+                    && need.is_met(measure, worst)
+                {
+                    (value, guessed) = (worst, false);
+                }
                 is_guess |= guessed;
                 slack = slack.min(value.filter(|_| !guessed).map_or(0, |value| need.slack(measure, value)));
                 if !need.is_met(measure, value) {

@@ -72,6 +72,12 @@ impl Encoded {
     }
 
     #[inline]
+    pub fn clear(&mut self) {
+        self.length = 0;
+        self.blanks.clear();
+    }
+
+    #[inline]
     fn push(&mut self, byte: u8) {
         self.bytes[self.length % 32] = byte;
         self.length += 1;

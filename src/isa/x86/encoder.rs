@@ -63,6 +63,8 @@ pub struct Encoder {
     pub settings: Settings,
     /// The forms of each plain jump so far.
     jumps: HashMap<Jump, FormsId>,
+    /// The last instruction, unless it needed more than its bytes: a fixup, a choice or a warning.
+    last: Encoded,
 }
 
 /// A mnemonic's first row, and all else that the forms of a plain jump depend on.
@@ -124,12 +126,19 @@ impl Settings {
 
 impl Encoder {
     pub fn new(settings: Settings) -> Self {
-        Self { settings, jumps: HashMap::default() }
+        Self { settings, jumps: HashMap::default(), last: Encoded::default() }
+    }
+
+    /// The bytes of the last instruction, if appending just those again would do the same.
+    #[inline]
+    pub fn repeatable(&self) -> Option<&[u8]> {
+        Some(self.last.bytes()).filter(|bytes| !bytes.is_empty())
     }
 
     /// Appends `instruction` to the current block.
     #[inline]
     pub fn append(&mut self, assembly: &mut Assembly, instruction: &mut Instruction) -> Result<()> {
+        self.last.clear();
         if let Some(predicate) = instruction.mnemonic.predicate {
             instruction.push(Operand::Immediate(Value::plain(Expr::constant(predicate.into()))))?;
         }
@@ -167,7 +176,11 @@ impl Encoder {
             assembly.choose(forms, &values, instruction.span);
             return Ok(());
         }
-        query.append(row, assembly)
+        query.append(row, assembly, &mut self.last)?;
+        if !self.last.blanks.is_empty() || row.signature().traits.has(Traits::DISTINCT) {
+            self.last.clear();
+        }
+        Ok(())
     }
 
     /// For what may be a jump with nothing unusual about it: its key in the cache, and its target.
@@ -244,13 +257,12 @@ impl Query<'_> {
     }
 
     #[inline]
-    fn append(&self, row: &Row, assembly: &mut Assembly) -> Result<()> {
-        let mut encoded = Encoded::default();
-        self.emit(row, self.least_room(), &mut encoded)?;
+    fn append(&self, row: &Row, assembly: &mut Assembly, encoded: &mut Encoded) -> Result<()> {
+        self.emit(row, self.least_room(), encoded)?;
         let start = assembly.here();
         for blank in &encoded.blanks {
             let value = self.value(blank.operand);
-            let slot = self.slot(blank, &encoded, assembly.target)?;
+            let slot = self.slot(blank, encoded, assembly.target)?;
             let fixup = Fixup {
                 kind: slot.kind,
                 value: value.expr.plus(slot.addend.into()),

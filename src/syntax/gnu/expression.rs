@@ -23,6 +23,8 @@ pub struct Reader {
     pub last_dot: Option<SymbolId>,
     /// Where the last instruction was to start and where it does, if the target moved it.
     pub moved_start: Option<(Place, Place)>,
+    /// Set whenever an expression reads a symbol or a label, for a target to clear and test.
+    pub has_read_name: bool,
     pub(super) sections: Sections,
     /// Symbols from `.eqv`, whose text is read again at each use.
     pub(super) lazy: HashMap<SymbolId, Span>,
@@ -83,6 +85,7 @@ impl Reader {
             asm,
             traits,
             suffix: None,
+            has_read_name: false,
             last_dot: None,
             moved_start: None,
             sections,
@@ -191,6 +194,7 @@ impl Reader {
         if let [label @ .., direction @ (b'b' | b'f')] = word.bytes
             && let Some(number) = parse_digits(label, 10)
         {
+            self.has_read_name = true;
             let known = self.numeric_labels.entry(number).or_default();
             return Ok(Expr::symbol(match direction {
                 b'b' => known.backward.ok_or_else(|| word.error(format!("no label `{number}:` comes before")))?,
@@ -210,6 +214,7 @@ impl Reader {
     /// The value of a name in an expression.
     #[inline]
     pub fn value_of(&mut self, name: Word<'_>, depth: Depth) -> Result<Expr> {
+        self.has_read_name = true;
         if name.bytes == b"." {
             let dot = self.asm.label_at(self.asm.here());
             self.last_dot = dot.base_symbol();

@@ -67,6 +67,7 @@ impl X86 {
             b".sse_check" | b".operand_check" => drop(cursor.take_rest()),
             _ => return Ok(false),
         }
+        self.recent.forget();
         Ok(true)
     }
 

@@ -13,7 +13,7 @@ use super::{NAME, Reader, X86};
 use crate::asm::{Error, Result};
 use crate::expr::{Expr, Operator};
 use crate::isa::x86::{Broadcast, Class, Instruction, Memory, Mode, Operand, Register, Size, Value};
-use crate::syntax::cursor::Cursor;
+use crate::syntax::cursor::{Cursor, Word};
 use crate::syntax::precedence::{Depth, Grammar};
 
 /// A value plus registers, each with the factor that it was given, if any.
@@ -169,7 +169,7 @@ impl Grammar for OperandReader<'_> {
         }
         if name.bytes == b"$" {
             *cursor = ahead;
-            return Ok(self.reader.asm.label_at(self.reader.asm.here()).into());
+            return Ok(self.reader.value_of(Word { bytes: b".", ..name }, depth)?.into());
         }
         Ok(self.reader.operand(cursor, depth)?.into())
     }

@@ -7,6 +7,7 @@ mod intel;
 mod names;
 mod operands;
 mod prefixes;
+mod recent;
 
 use foldhash::HashMap;
 
@@ -17,10 +18,12 @@ use crate::isa::x86::{Dialect, Encoder, Instruction, Mode, Nops, Register, Setti
 use crate::syntax::cursor::{Cursor, Word};
 use names::{Meaning, Names};
 use prefixes::Lead;
+use recent::Recent;
 
 struct X86 {
     encoder: Encoder,
     names: Names,
+    recent: Recent,
     /// Whether the object is ELF64, whatever the mode.
     is_64_bit: bool,
     /// Whether a register needs no `%`.
@@ -47,6 +50,7 @@ pub(super) fn machine(assembly: &mut Assembly, flags: &[String]) -> Result<Box<d
     let mut machine = X86 {
         encoder: Encoder::new(settings),
         names: Names::default(),
+        recent: Recent::default(),
         is_64_bit,
         has_bare_registers: false,
         has_bare_no_index: false,
@@ -64,6 +68,40 @@ impl X86 {
     #[inline]
     fn mode(&self) -> Mode {
         self.encoder.settings.mode
+    }
+
+    /// Returns whether there was an instruction, and one that cannot have drawn a warning here.
+    fn assemble(&mut self, reader: &mut Reader, first: Word<'_>, cursor: &mut Cursor<'_>) -> Result<bool> {
+        let dialect = self.encoder.settings.dialect;
+        let mut lead = Lead::default();
+        let mut name = first;
+        let spelling = loop {
+            match self.names.find(name, dialect, cursor)? {
+                Meaning::Instruction(spelling) => break spelling,
+                Meaning::Prefix(prefix) => lead.add(prefix, name, self.mode())?,
+            }
+            if cursor.at_end() {
+                reader.asm.bytes(&lead.alone(name)?.bytes(dialect));
+                return Ok(false);
+            }
+            cursor.eat(b'/');
+            name = cursor.word(&NAME);
+        };
+        let mut instruction = Instruction::new(spelling.mnemonic, name.span);
+        instruction.span.start = first.span.start;
+        instruction.span.end = cursor.span_of_rest().end.max(name.span.end);
+        if cursor.peek() == Some(b',') {
+            lead.add_branch_hint(cursor)?;
+        }
+        match dialect {
+            Dialect::Att => self.att_operands(reader, spelling, &mut instruction, cursor)?,
+            _ => self.intel_operands(reader, spelling, &mut instruction, cursor)?,
+        }
+        cursor.expect_end()?;
+        lead.apply(&mut instruction);
+        spelling.apply(&mut instruction, self.encoder.settings)?;
+        self.encoder.append(&mut reader.asm, &mut instruction)?;
+        Ok(!spelling.is_branch)
     }
 
     fn nops(&self) -> Nops {
@@ -92,35 +130,18 @@ impl Machine for X86 {
     }
 
     fn instruction(&mut self, reader: &mut Reader, first: Word<'_>, cursor: &mut Cursor<'_>) -> Result<()> {
-        let dialect = self.encoder.settings.dialect;
-        let mut lead = Lead::default();
-        let mut name = first;
-        let spelling = loop {
-            match self.names.find(name, dialect, cursor)? {
-                Meaning::Instruction(spelling) => break spelling,
-                Meaning::Prefix(prefix) => lead.add(prefix, name, self.mode())?,
-            }
-            if cursor.at_end() {
-                reader.asm.bytes(&lead.alone(name)?.bytes(dialect));
-                return Ok(());
-            }
-            cursor.eat(b'/');
-            name = cursor.word(&NAME);
-        };
-        let mut instruction = Instruction::new(spelling.mnemonic, name.span);
-        instruction.span.start = first.span.start;
-        instruction.span.end = cursor.span_of_rest().end.max(name.span.end);
-        if cursor.peek() == Some(b',') {
-            lead.add_branch_hint(cursor)?;
+        let key = self.recent.key(first.bytes, cursor.rest());
+        if let Some(bytes) = key.as_ref().and_then(|key| self.recent.find(key)) {
+            reader.asm.bytes(bytes);
+            cursor.advance(usize::MAX);
+            return Ok(());
         }
-        match dialect {
-            Dialect::Att => self.att_operands(reader, spelling, &mut instruction, cursor)?,
-            _ => self.intel_operands(reader, spelling, &mut instruction, cursor)?,
+        reader.has_read_name = false;
+        let may_repeat = self.assemble(reader, first, cursor)? && !reader.has_read_name;
+        if let (true, Some(key), Some(bytes)) = (may_repeat, key, self.encoder.repeatable()) {
+            self.recent.keep(key, bytes);
         }
-        cursor.expect_end()?;
-        lead.apply(&mut instruction);
-        spelling.apply(&mut instruction, self.encoder.settings)?;
-        self.encoder.append(&mut reader.asm, &mut instruction)
+        Ok(())
     }
 
     #[inline]
@@ -135,9 +156,12 @@ impl Machine for X86 {
     fn assignment(&mut self, _reader: &mut Reader, name: Word<'_>, cursor: &mut Cursor<'_>) -> Result<bool> {
         let mut ahead = *cursor;
         let Some(register) = self.register(&mut ahead)?.filter(|_| ahead.at_end()) else {
-            self.aliases.remove(name.bytes);
+            if self.aliases.remove(name.bytes).is_some() {
+                self.recent.forget();
+            }
             return Ok(false);
         };
+        self.recent.forget();
         self.aliases.insert(name.bytes.to_vec(), register);
         *cursor = ahead;
         Ok(true)

@@ -72,7 +72,7 @@ const IN_INTEL_ORDER: [&str; 14] = [
 
 /// A key that is distinct for each name of up to 15 bytes, and takes no loop to make.
 #[inline]
-fn packed(name: &[u8]) -> Option<(u64, u64)> {
+pub fn packed(name: &[u8]) -> Option<(u64, u64)> {
     let length = name.len() as u64;
     let word = |bytes: &[u8; 4]| u64::from(u32::from_le_bytes(*bytes));
     match *name {
