@@ -94,7 +94,9 @@ impl<'a> Builder<'a> {
         }
         self.toolchain.assemble(job, &mut self.files).map_err(at(Step::Assemble))?;
         let fault = match self.object(&object) {
-            Ok(written) if written.target == target => return Ok(object),
+            Ok(written) if written.target == target || (written.target, target) == (Target::I386, Target::I8086) => {
+                return Ok(object);
+            }
             Ok(written) => format!("{object} is for {}, not for {target}", written.target),
             Err(why) => format!("{object} is malformed: {why}"),
         };
