@@ -67,13 +67,18 @@ impl Symbol {
 
 #[inline]
 fn short_hash(name: &[u8]) -> u32 {
-    FixedState::default().hash_one(name) as u32
+    // Compilers number their labels in order. With the last digit only added, ten in a row share
+    // a stretch of the table, and so its cache lines.
+    match name {
+        [stem @ .., digit @ b'0'..=b'9'] => (FixedState::default().hash_one(stem) as u32).wrapping_add((*digit).into()),
+        _ => FixedState::default().hash_one(name) as u32,
+    }
 }
 
 /// The table picks a bucket by the low bits and filters by the high ones.
 #[inline]
 fn table_hash(short: u32) -> u64 {
-    u64::from(short) << 32 | u64::from(short)
+    u64::from(short.wrapping_mul(0x9e37_79b9)) << 32 | u64::from(short)
 }
 
 impl Symbols {

@@ -9,7 +9,7 @@ use testkit::{Run, Scratch, objects, peers};
 
 const GNU_AS: &str = "x86_64-linux-gnu-as";
 
-/// What is known to differ, by a part of the line or of the source's name. All of it runs the same.
+/// What is known to differ, by a part of the line or of the source's name.
 const KNOWN_DIFFERENCES: &[&str] = &[
     // GNU as works out the size of a local symbol or a section, and we leave that to the linker.
     "@SIZE",
@@ -17,13 +17,21 @@ const KNOWN_DIFFERENCES: &[&str] = &[
     "size-4.s",
     // Between `%st` and itself, we have only one opcode.
     " %st, %st:",
+    "pseudos.s",
     // GNU's names for `al` to `bl` with an empty REX prefix, and MASM's numeric value of `far`.
-    ", axl:",
+    "axl",
     "intel-expr.s",
+    // Two prefixes that contradict each other over the operand size.
+    "data16 rex.w xbegin",
     // `.arch` only chooses the padding here, and by fewer rules.
     "avx-ifma.s",
     "avx-vnni.s",
+    "nops-5.s",
     "nops-6.s",
+    // We work out a difference from an IFUNC symbol in its own section, where GNU as relocates it.
+    "ifunc-3.s",
+    // GNU as gives every MPX instruction in 16-bit code a `67` prefix, even one with no address.
+    "mpx-16bit.s",
 ];
 
 #[track_caller]

@@ -1,5 +1,6 @@
 //! Call frame information: `.eh_frame` and `.debug_frame`, byte for byte as GNU as writes them.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use backpatch_base::Arch;
@@ -206,7 +207,8 @@ impl Frames {
             let unit = if is_last || table == Table::Debugging { pointer_bytes } else { 4 };
             assembly.number(0, (assembly.section_size(section).wrapping_neg() % unit) as usize);
         };
-        let mut entries = HashMap::default();
+        let mut entries: HashMap<_, Place> = HashMap::default();
+        let mut code_lengths = BTreeSet::new();
         for (index, frame) in self.closed.iter().enumerate() {
             let unwinding = |pointer: Option<Pointer>| pointer.filter(|_| table == Table::Unwinding);
             let common = Common {
@@ -220,16 +222,23 @@ impl Frames {
             let home = assembly.section_of(frame.start);
             let is_apart =
                 assembly.target.arch() == Arch::Mips && assembly.section(home).group.is_some_and(|group| group.1);
-            let entry = *entries.entry((common, is_apart.then_some(home))).or_insert_with(|| {
-                let entry = assembly.here();
+            let key = |length: usize| (Common { code: &common.code[..length], ..common }, is_apart.then_some(home));
+            // The latest entry whose steps begin this frame's will do. The frame then holds the rest.
+            let usable = code_lengths
+                .range(..=common.code.len())
+                .filter_map(|&length| Some((*entries.get(&key(length))?, length)));
+            let (entry, length) = usable.max_by_key(|(entry, _)| entry.offset).unwrap_or_else(|| {
+                let (entry, length) = (assembly.here(), common.code.len());
+                entries.insert(key(length), entry);
+                code_lengths.insert(length);
                 assembly.with_length(|assembly| {
                     self.write_common(assembly, table, common, frame.span);
                     pad(assembly, false);
                 });
-                entry
+                (entry, length)
             });
             assembly.with_length(|assembly| {
-                self.write_frame(assembly, table, frame, entry);
+                self.write_frame(assembly, table, frame, entry, &common.code[length..]);
                 pad(assembly, index + 1 == self.closed.len());
             });
         }
@@ -265,7 +274,7 @@ impl Frames {
         assembly.bytes(common.code);
     }
 
-    fn write_frame(&self, assembly: &mut Assembly, table: Table, frame: &Frame, common: Place) {
+    fn write_frame(&self, assembly: &mut Assembly, table: Table, frame: &Frame, common: Place, first_steps: &[u8]) {
         let distance = |assembly: &mut Assembly, from, to| {
             let distance = assembly.distance(from, to).and_then(|distance| u32::try_from(distance).ok());
             distance.map(u64::from).unwrap_or_else(|| {
@@ -288,6 +297,7 @@ impl Frames {
             assembly.address_of(frame.start, size);
             assembly.number(length, size);
         }
+        assembly.bytes(first_steps);
         let (mut place, mut written) = (frame.start, frame.shared.end);
         for &(next, end) in &self.steps[frame.own.clone()] {
             let (opcode, advance, size) = match distance(assembly, place, next) {

@@ -29,7 +29,7 @@ macro_rules! directives {
 directives! { |parser, cursor, span, following|
     b".byte" | b".dc.b" => parser.integers(cursor, 1, 1),
     b".short" | b".value" | b".hword" | b".half" | b".dc" | b".dc.w" => parser.integers(cursor, 2, 2),
-    b".int" | b".long" | b".slong" | b".dc.l" => parser.integers(cursor, 4, 4),
+    b".int" | b".long" | b".dc.l" => parser.integers(cursor, 4, 4),
     b".quad" | b".dword" => parser.integers(cursor, 8, 8),
     b".word" => parser.integers(cursor, parser.reader.traits.word_bytes, parser.reader.traits.word_bytes),
     b".dc.a" => parser.integers(cursor, parser.options.target.pointer_bytes().max(4), 1),

@@ -78,6 +78,25 @@ pub fn digits_and_radix(literal: &[u8]) -> (&[u8], u32) {
     }
 }
 
+/// Takes a short decimal or hexadecimal number that no operator follows, as most operands are.
+#[inline]
+fn lone_number(cursor: &mut Cursor<'_>) -> Option<i64> {
+    const MOST_DIGITS: usize = 15;
+    let (mut length, radix) = match cursor.rest() {
+        [b'0', b'x', digit, ..] if digit.is_ascii_hexdigit() => (2, 16),
+        [b'0', b'0'..=b'9', ..] => return None,
+        [b'0'..=b'9', ..] => (0, 10),
+        _ => return None,
+    };
+    let mut number = 0;
+    for digit in cursor.rest()[length..].iter().take(MOST_DIGITS).map_while(|&byte| (byte as char).to_digit(radix)) {
+        (number, length) = (number * i64::from(radix) + i64::from(digit), length + 1);
+    }
+    let is_alone = matches!(cursor.rest()[length..], [] | [b',' | b'(', ..] | [b' ', b'0'..=b'9' | b'a'..=b'z', ..]);
+    cursor.advance(if is_alone { length } else { 0 });
+    is_alone.then_some(number)
+}
+
 impl Reader {
     pub(super) fn new(mut asm: Assembly, traits: Traits, keep_locals: bool) -> Self {
         let sections = Sections::new(&mut asm);
@@ -100,7 +119,10 @@ impl Reader {
     pub fn suffixed_expression(&mut self, cursor: &mut Cursor<'_>) -> Result<(Expr, Span)> {
         let start = cursor.start();
         self.suffix = None;
-        let value = self.climb(cursor, 0, Depth::default())?;
+        let value = match lone_number(cursor) {
+            Some(number) => Expr::constant(number),
+            None => self.climb(cursor, 0, Depth::default())?,
+        };
         Ok((value, cursor.span_from(start)))
     }
 

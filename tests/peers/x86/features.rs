@@ -38,7 +38,7 @@ const OPERATORS_32: &str = "
     lea t@tlsgd(,%ebx,1), %eax; lea t@tlsldm(%ebx), %eax; mov t@dtpoff(%eax), %eax; mov %gs:t@ntpoff, %eax
     add t@gotntpoff(%ebx), %eax; mov t@indntpoff, %eax; sub t@gottpoff(%ebx), %eax; sub $t@tpoff, %eax
     lea t@TLSDESC(%ebx), %eax; call *t@TLSCALL(%eax)
-    .long 1b@GOTOFF, t@dtpoff";
+    .Lcase: .long .Lcase@GOTOFF, t@dtpoff";
 
 const BOOT_CODE: &str = "
     .code16
@@ -60,6 +60,7 @@ const MERGED: &str = "
 #[case("--32", OPERATORS_32)]
 #[case("--32", BOOT_CODE)]
 #[case("--64", MERGED)]
+#[case("--64", ".cfi_startproc; ret; .cfi_endproc; .cfi_startproc; .cfi_def_cfa_offset 16; ret; .cfi_endproc")]
 #[case("--64", ".set count, %ecx; pointer = %rsi; add (pointer), count; andb $~0x80, %al; rep; ret; jne,pt .")]
 #[case("--64 -msyntax=intel -mnaked-reg", "mov eax, offset x; mov eax, x; lea rax, [rip + x]; add eax, 1 shl 4; jmp $")]
 fn objects_match(#[case] flags: &str, #[case] source: &str) {

@@ -3,7 +3,7 @@
 use super::{NAME, Reader, X86, flags};
 use crate::asm::{Defer, Error, Fixup, Result};
 use crate::expr::Expr;
-use crate::isa::x86::{Dialect, Mode, Modifier, Nops, Size};
+use crate::isa::x86::{Dialect, Mode, Modifier, Nops, Size, Use};
 use crate::syntax::cursor::{Cursor, Word};
 
 pub const NAMES: &[&str] = &[
@@ -18,6 +18,7 @@ pub const NAMES: &[&str] = &[
     ".arch",
     ".nop",
     ".nops",
+    ".slong",
     ".allow_index_reg",
     ".disallow_index_reg",
     ".sse_check",
@@ -49,6 +50,12 @@ impl X86 {
                 }
                 cursor.take_rest();
             }
+            b".slong" => loop {
+                self.data_item(reader, Size::DWORD, Use::ExtendedTo(Size::QWORD), cursor)?;
+                if !cursor.eat(b',') {
+                    return Ok(true);
+                }
+            },
             b".nop" => {
                 let count = if cursor.at_end() { 1 } else { reader.unsigned(cursor)?.max(1) };
                 reader.asm.repeat(Expr::constant(count.into()), &[0x90], name.span)?;
@@ -83,7 +90,13 @@ impl X86 {
     }
 
     #[inline]
-    pub(super) fn data_item(&mut self, reader: &mut Reader, size: usize, cursor: &mut Cursor<'_>) -> Result<()> {
+    pub(super) fn data_item(
+        &mut self,
+        reader: &mut Reader,
+        size: Size,
+        usage: Use,
+        cursor: &mut Cursor<'_>,
+    ) -> Result<()> {
         let start = cursor.start();
         let value = match self.encoder.settings.dialect {
             Dialect::Att => self.value(reader, cursor)?,
@@ -91,13 +104,16 @@ impl X86 {
         };
         let span = cursor.span_from(start);
         let Some(modifier) = value.modifier else {
-            reader.asm.data(size, value.expr, span);
+            match usage.plain_kind(reader.asm.target, size) {
+                Some(kind) => reader.asm.field(kind, value.expr, span),
+                None => reader.asm.data(size.0.into(), value.expr, span),
+            }
             return Ok(());
         };
-        let kind = modifier.kind(reader.asm.target, Size(size as u8)).map_err(|why| Error::new(span, why))?;
+        let kind = modifier.kind(reader.asm.target, size).map_err(|why| Error::new(span, why))?;
         let defer = if modifier == Modifier::GotOff { Defer::Always } else { Defer::Global };
         reader.asm.fixup(reader.asm.here(), Fixup { kind, value: value.expr, defer, span });
-        reader.asm.number(0, size);
+        reader.asm.number(0, size.0.into());
         Ok(())
     }
 }

@@ -27,6 +27,10 @@ struct Sum {
 struct Marks {
     has_brackets: bool,
     has_offset: bool,
+    /// Whether what is being read is the operand of `offset`.
+    is_in_offset: bool,
+    /// Whether a segment, or `FLAT:`, was named outside `offset`.
+    has_segment: bool,
     is_far: bool,
     is_broadcast: bool,
     segment: Option<Register>,
@@ -108,9 +112,15 @@ impl OperandReader<'_> {
                 self.marks.is_far |= matches!(keyword, Keyword::Far);
                 *cursor = ahead;
             }
-            Keyword::Flat if cursor.eat(b':') => {}
+            Keyword::Flat if cursor.eat(b':') => self.marks.has_segment |= !self.marks.is_in_offset,
             Keyword::Near | Keyword::Far | Keyword::Flat => return Ok(None),
-            Keyword::Offset => self.marks.has_offset = true,
+            Keyword::Offset => {
+                self.marks.has_offset = true;
+                let was_in_offset = std::mem::replace(&mut self.marks.is_in_offset, true);
+                let sum = self.operand(cursor, depth)?;
+                self.marks.is_in_offset = was_in_offset;
+                return Ok(Some(sum));
+            }
             Keyword::Short => {}
             Keyword::Not => {
                 let inverted = self.climb(cursor, 3, depth)?;
@@ -133,7 +143,7 @@ impl Grammar for OperandReader<'_> {
         match cursor.peek() {
             Some(open @ (b'(' | b'[')) => {
                 cursor.advance(1);
-                self.marks.has_brackets |= open == b'[' && !self.marks.has_offset;
+                self.marks.has_brackets |= open == b'[';
                 let sum = self.climb(cursor, 0, depth)?;
                 cursor.expect(if open == b'(' { b')' } else { b']' })?;
                 self.reader.take_suffix(cursor)?;
@@ -155,6 +165,7 @@ impl Grammar for OperandReader<'_> {
         if let Some(register) = self.machine.register(cursor)? {
             if register.class == Class::Segment && cursor.eat(b':') {
                 self.marks.segment.get_or_insert(register);
+                self.marks.has_segment |= !self.marks.is_in_offset;
                 return self.operand(cursor, depth);
             }
             return Ok(Sum { value: Expr::ZERO, registers: [(register, None)].into_iter().collect() });
@@ -272,7 +283,7 @@ impl X86 {
         }
         let (sum, marks, span) = self.sum(reader, cursor)?;
         let value = self.with_modifier(reader, sum.value, span)?;
-        let is_address = marks.has_brackets || marks.segment.is_some() && !marks.has_offset;
+        let is_address = marks.has_segment || marks.has_brackets && !(marks.has_offset && sum.registers.is_empty());
         match sum.registers[..] {
             [] if is_address => {}
             [] if spelling.is_branch && marks.size.is_none() || marks.has_offset => {

@@ -14,7 +14,7 @@ use foldhash::HashMap;
 use super::{Machine, NAME, Reader, Traits};
 use crate::asm::dwarf::{Conventions, Step};
 use crate::asm::{Assembly, Padding, Result};
-use crate::isa::x86::{Dialect, Encoder, Instruction, Mode, Nops, Register, Settings};
+use crate::isa::x86::{Dialect, Encoder, Instruction, Mode, Nops, Register, Settings, Size, Use};
 use crate::syntax::cursor::{Cursor, Word};
 use names::{Meaning, Names};
 use prefixes::Lead;
@@ -169,7 +169,7 @@ impl Machine for X86 {
 
     #[inline]
     fn data(&mut self, reader: &mut Reader, size: usize, cursor: &mut Cursor<'_>) -> Result<()> {
-        self.data_item(reader, size, cursor)
+        self.data_item(reader, Size(size as u8), Use::Wrapping, cursor)
     }
 
     fn code_padding(&self, fill: Option<u32>) -> Option<Padding> {
