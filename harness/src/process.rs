@@ -103,9 +103,14 @@ pub fn check_interruption() -> io::Result<()> {
 /// Runs `command` with `input` on its standard input. An error means that it could not be started,
 /// or that this process was interrupted.
 pub fn run(command: &mut Command, input: &[u8], limits: Limits) -> io::Result<Finished> {
-    check_interruption()?;
     command.stdin(if input.is_empty() { Stdio::null() } else { Stdio::piped() });
-    let mut group = Group(command.stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0).spawn()?);
+    supervise(command.stdout(Stdio::piped()), input, limits)
+}
+
+/// [`run`] for a command whose standard input and output the caller has chosen.
+pub fn supervise(command: &mut Command, input: &[u8], limits: Limits) -> io::Result<Finished> {
+    check_interruption()?;
+    let mut group = Group(command.stderr(Stdio::piped()).process_group(0).spawn()?);
     let pid = Pid::from_child(&group.0);
     for (resource, most) in [(Resource::Fsize, limits.file), (Resource::Core, 0)] {
         // Set from outside, because a hook in the child would turn a cheap spawn into a fork. It fails

@@ -26,7 +26,10 @@ impl<'a> Evidence<'a> {
 
     fn choose<'b>(&self, case: &'b Case, fault: &'b Fault) -> &'b Suspect {
         // With nothing passed, nothing tells the suspects apart.
-        if fault.is_certain() || case.is_invalid() || (self.cleared.is_empty() && fault.matches.is_empty() && fault.line.is_none()) {
+        if fault.is_certain()
+            || case.is_invalid()
+            || (self.cleared.is_empty() && fault.matches.is_empty() && fault.line.is_none())
+        {
             return &fault.symptom;
         }
         let is_open = |suspect: &&Suspect| !self.cleared.contains(suspect);
@@ -62,7 +65,9 @@ impl<'a> Evidence<'a> {
 /// One sentence: the cause, after what was seen if that is a different thing.
 pub fn summary(case: &Case, culprit: &Suspect, fault: &Fault) -> String {
     match culprit.cause {
-        _ if case.is_invalid() && fault.is_refusal() => format!("{} on an invalid input, which is not a rejection", culprit.text()),
+        _ if case.is_invalid() && fault.is_refusal() => {
+            format!("{} on an invalid input, which is not a rejection", culprit.text())
+        }
         _ if !fault.is_refusal() || *culprit == fault.symptom => culprit.text(),
         Cause::Instruction | Cause::Expansion => format!("{}, on `{}`", fault.symptom.text(), culprit.subject),
         _ => format!("{}: {}", fault.symptom.text(), culprit.text()),

@@ -57,7 +57,11 @@ impl<'a> Grader<'a> {
             let words = shlex::split(&line).unwrap_or_default();
             readable.extend(words.first().and_then(|word| crate::sandbox::find_program(word)));
             readable.extend(
-                words.iter().flat_map(|word| word.split([':', '='])).map(PathBuf::from).filter(|path| path.is_absolute() && path.parent().is_some()),
+                words
+                    .iter()
+                    .flat_map(|word| word.split([':', '=']))
+                    .map(PathBuf::from)
+                    .filter(|path| path.is_absolute() && path.parent().is_some()),
             );
         }
         secret.extend(
@@ -74,12 +78,10 @@ impl<'a> Grader<'a> {
         let folders = secret.iter().filter_map(|path| Some(path.canonicalize().ok()?.parent()?.to_owned()));
         let unlisted = folders.chain([backpatch.to_owned()]).collect::<BTreeSet<_>>().into_iter().collect();
         let warden = vec![backpatch.into(), "grade".into(), "warden".into()];
-        let sandbox =
-            Sandbox::new(Policy { containment, warden, readable, secret, unlisted })
-                .map_err(|error| {
-                    Diagnostic::error(format!("submissions cannot be contained here: {error}"))
-                        .help("`--containment none` runs them with all of your own rights")
-                })?;
+        let sandbox = Sandbox::new(Policy { containment, warden, readable, secret, unlisted }).map_err(|error| {
+            Diagnostic::error(format!("submissions cannot be contained here: {error}"))
+                .help("`--containment none` runs them with all of your own rights")
+        })?;
         let mut grader =
             Self { assignment, sandbox, backpatch: backpatch.to_owned(), reveals_hidden: false, deadline: None };
         grader.ask_reference()?;
@@ -177,7 +179,11 @@ impl<'a> Grader<'a> {
         attempt_all(&mut candidate, &tests[shown_count..], &mut attempts)?;
         for (index, (test, attempt)) in tests.iter().zip(&attempts).skip(shown_count).enumerate() {
             let result = self.result(test, attempt.fault.as_ref());
-            results.push(TestResult { name: format!("hidden test {}", index + 1), topic: "hidden".to_owned(), ..result });
+            results.push(TestResult {
+                name: format!("hidden test {}", index + 1),
+                topic: "hidden".to_owned(),
+                ..result
+            });
         }
         problems.sort_by_key(|problem| std::cmp::Reverse(problem.lost));
         let (score, max_score) =
@@ -223,13 +229,13 @@ impl<'a> Grader<'a> {
                 (result.cause, result.feedback) =
                     (Some(culprit.cause), format!("{summary}\n{}", detail(case, fault)).trim_end().to_owned());
                 let lost = result.max_score - result.score;
-                let known = culprits.iter().position(|known| *known == culprit);
- if let Some(problem) = known.and_then(|index| problems.get_mut(index)) {
+                let known = culprits.iter().position(|known| *known == (culprit.clone(), case.is_invalid()));
+                if let Some(problem) = known.and_then(|index| problems.get_mut(index)) {
                     problem.lost = [problem.lost, lost].into_iter().sum();
                     problem.tests.push(test.name.clone());
                 } else {
-                    culprits.push(culprit.clone());
-let smaller = candidate
+                    culprits.push((culprit.clone(), case.is_invalid()));
+                    let smaller = candidate
                         .as_mut()
                         .filter(|_| problems.len() < MOST_SHRUNK)
                         .map(|candidate| candidate.shrink(case, fault, &culprit))
@@ -257,7 +263,11 @@ let smaller = candidate
     }
 }
 
-fn attempt_all<'a>(candidate: &mut Result<Candidate<'_>, Fault>, tests: &'a [Test], attempts: &mut Vec<Attempt<'a>>) -> io::Result<()> {
+fn attempt_all<'a>(
+    candidate: &mut Result<Candidate<'_>, Fault>,
+    tests: &'a [Test],
+    attempts: &mut Vec<Attempt<'a>>,
+) -> io::Result<()> {
     for test in tests {
         let (spelling, mut fault) = match candidate {
             Ok(candidate) => candidate.attempt(test)?,

@@ -109,7 +109,11 @@ impl Assignment<'_> {
             }));
         }
         let outputs: Vec<_> = written.into_iter().flatten().collect();
-        if is_reported && !is_silent && outputs.len() == self.outputs(case).len() && self.judge_meaning(case, &outputs)?.is_none() {
+        if is_reported
+            && !is_silent
+            && outputs.len() == self.outputs(case).len()
+            && self.judge_meaning(case, &outputs)?.is_none()
+        {
             return Ok(Some(Fault { is_cosmetic: true, ..Fault::certain(Cause::FalseError, said()) }));
         } else if is_reported {
             return Ok(Some(Fault::new(Cause::RejectsValid, said())));

@@ -1,7 +1,7 @@
 //! A fresh folder, and the warden that runs jobs in it.
 
 use std::fs;
-use std::io::{self, BufReader};
+use std::io::{self, BufReader, Read};
 use std::os::unix::fs::{PermissionsExt, lchown};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
@@ -28,7 +28,7 @@ pub struct Cell<'a> {
 pub(super) struct Warden {
     child: Child,
     requests: ChildStdin,
-    replies: BufReader<ChildStdout>,
+    replies: ChildStdout,
     /// A warden's kernel limits are those of its first job, and can only go down.
     fixed: Option<(u64, u64)>,
 }
@@ -60,39 +60,19 @@ impl<'a> Cell<'a> {
         if send(&mut warden.requests, job).is_err() {
             return Ok(End::Escaped.into());
         }
-        if let Some(end) = self.watch(&warden, job.limits)? {
-            return Ok(end.into());
-        }
-        let Ok(Reply { ran, left_processes }) = receive(&mut warden.replies) else { return Ok(End::Escaped.into()) };
+        let mut watch = Watch {
+            warden: &mut warden,
+            root: self.root.path(),
+            limits: job.limits,
+            start: Instant::now(),
+            passed: None,
+        };
+        let Ok(Reply { ran, left_processes }) = receive(&mut BufReader::new(&mut watch)) else {
+            check_interruption()?;
+            return Ok(watch.passed.unwrap_or(End::Escaped).into());
+        };
         self.warden = (!left_processes).then_some(warden);
         Ok(ran)
-    }
-
-    /// Waits for the warden's reply, or for the job to pass a limit.
-    fn watch(&self, warden: &Warden, limits: Limits) -> io::Result<Option<End>> {
-        const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 25_000_000 };
-        const TICKS_BETWEEN_WALKS: u32 = 10;
-        // The warden keeps the time itself, unless the job has stopped it.
-        const GRACE: Duration = Duration::from_secs(5);
-        let start = Instant::now();
-        let mut ticks = 0;
-        while !poll(&mut [PollFd::new(warden.replies.get_ref(), PollFlags::IN)], Some(&TICK))
-            .is_ok_and(|ready| ready > 0)
-        {
-            check_interruption()?;
-            ticks += 1;
-            let usage = census::usage(Pid::from_child(&warden.child));
-            if usage.tasks > limits.processes {
-                return Ok(Some(End::TooManyProcesses));
-            } else if usage.memory > limits.memory {
-                return Ok(Some(End::OutOfMemory));
-            } else if ticks % TICKS_BETWEEN_WALKS == 0 && census::disk_use(self.root.path()) > limits.disk {
-                return Ok(Some(End::Flooded));
-            } else if start.elapsed() > limits.time + GRACE {
-                return Ok(Some(End::TimedOut));
-            }
-        }
-        Ok(None)
     }
 
     pub(super) fn start_warden(&self) -> io::Result<Warden> {
@@ -108,7 +88,7 @@ impl<'a> Cell<'a> {
             .stderr(Stdio::null())
             .spawn()?;
         let (requests, replies) = child.stdin.take().zip(child.stdout.take()).ok_or(io::ErrorKind::BrokenPipe)?;
-        let mut warden = Warden { child, requests, replies: BufReader::new(replies), fixed: None };
+        let mut warden = Warden { child, requests, replies, fixed: None };
         let names = |paths: &[PathBuf]| paths.iter().map(Into::into).collect();
         let setup = Setup {
             containment: sandbox.containment,
@@ -147,6 +127,48 @@ impl<'a> Cell<'a> {
                 let _ = lchown(path, owner, owner);
             }
         });
+    }
+}
+
+/// Reads a warden's reply, and fails if the job passes a limit first.
+struct Watch<'a> {
+    warden: &'a mut Warden,
+    root: &'a Path,
+    limits: Limits,
+    start: Instant,
+    passed: Option<End>,
+}
+
+impl Watch<'_> {
+    fn passed_limit(&self, ticks: u32) -> Option<End> {
+        const TICKS_BETWEEN_WALKS: u32 = 10;
+        // The warden keeps the time itself, unless the job has stopped it.
+        const GRACE: Duration = Duration::from_secs(5);
+        let usage = census::usage(Pid::from_child(&self.warden.child));
+        if usage.tasks > self.limits.processes {
+            Some(End::TooManyProcesses)
+        } else if usage.memory > self.limits.memory {
+            Some(End::OutOfMemory)
+        } else if ticks.is_multiple_of(TICKS_BETWEEN_WALKS) && census::disk_use(self.root) > self.limits.disk {
+            Some(End::Flooded)
+        } else {
+            (self.start.elapsed() > self.limits.time + GRACE).then_some(End::TimedOut)
+        }
+    }
+}
+
+impl Read for Watch<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        const TICK: Timespec = Timespec { tv_sec: 0, tv_nsec: 25_000_000 };
+        let mut ticks = 0;
+        while !poll(&mut [PollFd::new(&self.warden.replies, PollFlags::IN)], Some(&TICK)).is_ok_and(|ready| ready > 0) {
+            ticks += 1;
+            self.passed = self.passed_limit(ticks);
+            if self.passed.is_some() || check_interruption().is_err() {
+                return Err(io::ErrorKind::TimedOut.into());
+            }
+        }
+        self.warden.replies.read(buffer)
     }
 }
 

@@ -3,8 +3,8 @@
 use std::fs;
 use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
-use std::os::unix::fs::OpenOptionsExt;
-use std::process::Command;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use rustix::process::{self as sys, DumpableBehavior, Resource, Rlimit, Signal, WaitOptions};
@@ -92,10 +92,34 @@ fn run(job: &Job) -> io::Result<Ran> {
 }
 
 fn start(job: &Job) -> io::Result<process::Finished> {
-    const BUSY_TRIES: usize = 50;
     let (program, arguments) = job.command.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     let limits = process::Limits { time: job.limits.time, output: job.limits.output as usize, file: job.limits.output };
-    let attempt = || process::run(Command::new(program).args(arguments), &job.stdin, limits);
+    let mut command = Command::new(program);
+    command.args(arguments).stdin(Stdio::null()).stdout(Stdio::piped());
+    // Courses call a filter as `asm <in >out`, so it may rewind either stream.
+    if !job.stdin.is_empty() {
+        let input = tempfile::tempfile_in(".")?;
+        input.write_all_at(&job.stdin, 0)?;
+        command.stdin(input);
+    }
+    let output = job.outputs.is_empty().then(|| tempfile::tempfile_in(".")).transpose()?;
+    if let Some(output) = &output {
+        command.stdout(output.try_clone()?);
+    }
+    let mut finished = start_when_free(&mut command, limits)?;
+    if let Some(output) = output {
+        finished.stdout = vec![0; output.metadata()?.len().min(limits.file) as usize];
+        output.read_exact_at(&mut finished.stdout, 0)?;
+        if finished.stdout.len() == limits.output {
+            finished.end = process::End::Flooded;
+        }
+    }
+    Ok(finished)
+}
+
+fn start_when_free(command: &mut Command, limits: process::Limits) -> io::Result<process::Finished> {
+    const BUSY_TRIES: usize = 50;
+    let mut attempt = || process::supervise(command, &[], limits);
     for _ in 0..BUSY_TRIES {
         match attempt() {
             // A warden that is starting for another cell holds the freshly copied program open for a moment.

@@ -72,6 +72,9 @@ pub struct Arguments {
     /// Set a variable of the program's environment
     #[arg(long, value_name = "NAME=VALUE")]
     env: Vec<OsString>,
+    /// Start at this label, as MARS does with "Initialize Program Counter to global main"
+    #[arg(long, value_name = "SYMBOL")]
+    entry: Option<String>,
     /// Start with this value in a register
     #[arg(long, value_name = "REGISTER=VALUE")]
     set: Vec<String>,
@@ -131,7 +134,7 @@ fn size(text: &str) -> Result<u64, String> {
 }
 
 pub fn main(arguments: &Arguments) -> Outcome {
-    let program = match Program::load(arguments) {
+    let program = match Program::load(arguments).and_then(|program| starting_at(program, arguments.entry.as_deref())) {
         Ok(program) => program,
         Err(diagnostics) => {
             console::report(&diagnostics);
@@ -234,6 +237,15 @@ impl Arguments {
             trace: self.trace,
         })
     }
+}
+
+fn starting_at(mut program: Program, entry: Option<&str>) -> Result<Program, program::Errors> {
+    if let Some(name) = entry {
+        let symbol =
+            program.image.symbol(name).ok_or_else(|| program::error(format!("the program has no label `{name}`")))?;
+        program.image.entry = symbol.address;
+    }
+    Ok(program)
 }
 
 fn setting(text: &str, target: Target) -> Result<(Register, u128), Failure> {

@@ -126,7 +126,7 @@ pub fn tests(course: &Course) -> Result<Vec<Source>, Diagnostic> {
         ["lab10", "lab1", "lab100"].map(|name| format!("\tjmp lab1\n\tjmp lab100\n{name}:\n{}", filler(2))).concat(),
         Cause::LabelPrefix.into(),
     );
-    add("layout", "comments", "# first\n\tmov@ %A, %B # a note: %C\n".to_owned(), Cause::Comment.into());
+    add("layout", "comments", "# first\n\tmov@ %A, %B # a note: %C\n".to_owned(), Cause::Comment.of("in the source"));
     add("layout", "blank lines", format!("\n{} \t\n{}", filler(1), filler(1)), Cause::BlankLine.into());
     add("layout", "CRLF line ends", filler(2).replace('\n', "\r\n"), Cause::Crlf.into());
     add("data", "numbers", format!("{}\t.data\n\t.long 7\n\t.long -1\n\t.byte 255\n", filler(1)), Cause::Data.into());

@@ -200,10 +200,13 @@ impl Reader<'_> {
             let used = product.data.iter().rposition(|&word| word != 0).map_or(0, |last| last + 1);
             product.data.resize(used.max(self.expected.data.len()), 0);
         }
+        let whole = self.expected.text.iter().chain(&self.expected.data);
+        let is_cut_short = body < whole.clone().count() && whole.zip(&words[sizes..]).all(|(due, found)| due == found);
         for (part, size) in stated {
             let due = 4 * if part == "text-size" { product.text.len() } else { product.data.len() };
             // With the wrong number of words, the words themselves say more than the size does.
             if size as usize != due
+                && !is_cut_short
                 && (body == self.expected.text.len() + data_words || product.data == self.expected.data)
             {
                 return Err(Fault::new(

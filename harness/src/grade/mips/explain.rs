@@ -84,9 +84,8 @@ impl Scene<'_> {
                 words[branch] = words[branch] & !0xffff | label.wrapping_sub(next) >> 2 & 0xffff;
                 words
             }
-            None => {
-                assemble_lines(self.course, self.isa, &[alone.into()], &Default::default()).map_or(words, |it| it.product.text)
-            }
+            None => assemble_lines(self.course, self.isa, &[alone.into()], &Default::default())
+                .map_or(words, |it| it.product.text),
         }
     }
 

@@ -73,17 +73,18 @@ pub fn assemble_lines(
     Err("the labels never settle".to_owned())
 }
 
-
-
 impl Assembler<'_> {
     fn pass(&mut self, lines: &[Arc<Line>], replaced: &BTreeMap<usize, &[u32]>) -> Result<Vec<Placed>, String> {
         let data_base = data_base(self.course, self.product.text.len());
         (self.product, self.data) = Default::default();
-        let (mut labels, mut pending, mut places, mut is_data) = (BTreeMap::new(), Vec::new(), Vec::<Placed>::new(), false);
+        let (mut labels, mut pending, mut places, mut is_data) =
+            (BTreeMap::new(), Vec::new(), Vec::<Placed>::new(), false);
         let end = Arc::new(Line { word: ".text".to_owned(), ..Line::default() });
         for (index, line) in lines.iter().chain([&end]).enumerate() {
             // The tests of far branches repeat one plain instruction 32,768 times.
-            let is_repeat = |last: &&Placed| Arc::ptr_eq(&last.line, line) && last.span.len() == 1 && !is_data && replaced.is_empty();
+            let is_repeat = |last: &&Placed| {
+                Arc::ptr_eq(&last.line, line) && last.span.len() == 1 && !is_data && replaced.is_empty()
+            };
             if let Some(last) = places.last().filter(is_repeat).filter(|_| !line.has_names) {
                 self.product.text.extend_from_within(last.span.clone());
                 places.push(Placed { span: last.span.end..last.span.end + 1, ..last.clone() });

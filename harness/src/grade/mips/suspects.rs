@@ -45,16 +45,8 @@ pub(super) fn in_line(course: &Course, isa: &Isa, assembly: &Assembly, placed: &
     let distance = label.filter(|_| is_branch).map(|&label| i64::from(label) - here);
     let is_edge =
         |value: i64| [31, 0x7fff, -0x8000, 0x8000, 0xffff, 0x7fff_ffff, -0x8000_0000, 0xffff_ffff].contains(&value);
-    let usual_commas = form.map_or(0, |form| form.operands.matches(", ").count());
     let mut found: Vec<_> = holding([
-        (Cause::Comment, line.has_comment),
         (Cause::BlankLine, line.text.trim().is_empty()),
-        (
-            Cause::Spacing,
-            form.is_some()
-                && !line.has_comment
-                && (line.text.matches(", ").count() != usual_commas || line.text.ends_with(' ')),
-        ),
         (Cause::SeveralLabels, line.labels.len() > 1),
         (Cause::LoneLabel, !line.labels.is_empty() && line.word.is_empty()),
         (Cause::LabelledLine, !line.labels.is_empty() && !line.word.is_empty() && !is_data),
@@ -66,13 +58,33 @@ pub(super) fn in_line(course: &Course, isa: &Isa, assembly: &Assembly, placed: &
         (Cause::NumericBranch, is_branch && label.is_none()),
         (Cause::OffsetFromPc, distance.is_some()),
         (Cause::BackwardBranch, distance.is_some_and(|distance| distance <= 0)),
-        (Cause::FarBranch, distance.is_some_and(|distance| distance.abs() > 1 << 9)),
+        (Cause::FarBranch, distance.is_some_and(|distance| distance.abs() > 1 << 16)),
         (Cause::NegativeOffset, is_memory && numbers().any(i64::is_negative)),
         (Cause::Negative, !is_memory && numbers().any(i64::is_negative)),
         (Cause::Hexadecimal, line.operands.iter().any(|operand| operand.starts_with("0x"))),
         (Cause::Boundary, numbers().any(is_edge)),
     ])
     .collect();
+    // Directives often have a reader of numbers of their own, so they clear nothing for instructions.
+    let is_about_numbers = |cause| matches!(cause, Cause::Negative | Cause::Hexadecimal | Cause::Boundary);
+    found
+        .iter_mut()
+        .filter(|suspect| is_word && is_about_numbers(suspect.cause))
+        .for_each(|it| it.subject = line.word.clone());
+    let commas = form.map_or(0, |form| form.operands.matches(',').count());
+    if line.has_comment {
+        found.push(Cause::Comment.of(if line.word.is_empty() {
+            "on a line of its own"
+        } else {
+            "after an instruction"
+        }));
+    } else if line.text.matches(',').count() < commas {
+        found.push(Cause::Spacing.of("operands without commas"));
+    } else if line.text.ends_with([' ', '\t']) && form.is_some() {
+        found.push(Cause::Spacing.of("extra tabs and spaces"));
+    } else if line.text.matches(", ").count() < commas {
+        found.push(Cause::Spacing.of("commas without a space after them"));
+    }
     if line.word.starts_with(".ascii") && line.operands.iter().any(|text| text.contains(course.source.comment)) {
         found.push(Cause::StringCut.of(course.source.comment));
     }

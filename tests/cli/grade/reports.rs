@@ -1,0 +1,89 @@
+//! Results in each form, for a whole class.
+
+use serde_json::Value;
+use testkit::Scratch;
+
+use super::{assert_full_marks, tiny_course};
+
+fn text(scratch: &Scratch, name: &str) -> String {
+    String::from_utf8(scratch.read(name)).unwrap()
+}
+
+#[test]
+fn a_hidden_test_leaks_through_no_report() {
+    let scratch = Scratch::new();
+    tiny_course(&scratch, "topics.classified.hidden = true\n");
+    let hidden = "tests = [{ topic = 'classified', inputs = 'secret-name.s' }, ";
+    scratch
+        .write("course.toml", text(&scratch, "course.toml").replace("tests = [", hidden))
+        .write("secret-name.s", ".word 0x5ec2e7\n");
+    // It repeats every input that it has ever seen.
+    scratch.write("handin/run.sh", "cat $1 >>seen; cat seen >&2; exit 1");
+    let command = "backpatch grade --course course.toml --command 'sh run.sh' handin";
+    let mut all = scratch.run(&format!("{command} --out marks --gradescope g.json --classroom c.txt")).ok().stdout;
+    all += &scratch
+        .run("sh -c 'cut -d= -f2- c.txt | base64 -d; cat g.json; find marks -type f | xargs cat'")
+        .ok()
+        .says("\"version\":1")
+        .stdout;
+    for secret in ["5ec2e7", "secret-name", "classified"] {
+        assert!(!all.contains(secret), "{secret} in {all}");
+    }
+    assert!(all.contains("hidden test 1") && all.contains("after_published") && all.contains(".word 1"));
+    scratch.run(&format!("{command} --reveal")).ok().says("secret-name");
+}
+
+#[test]
+fn students_text_stays_text_and_a_bad_zip_still_gets_a_row() {
+    let scratch = Scratch::new();
+    tiny_course(&scratch, "");
+    scratch
+        .write("=1+1/run.sh", r"printf '<script>\033[2J' >&2; exit 1")
+        .write("é b/run.sh", "echo 1 >input.out")
+        .write("torn.zip", "PK");
+    let terminal = scratch
+        .run("backpatch grade --course course.toml --command 'sh run.sh' --out marks =1+1 'é b' torn.zip")
+        .ok()
+        .stdout;
+    assert!(terminal.contains("<script>") && !terminal.contains('\x1b'));
+    let csv = text(&scratch, "marks/marks.csv");
+    assert!(csv.contains("\n'=1+1,0,100,") && csv.contains("\né b,100,100,") && csv.contains("\ntorn,0,100,"), "{csv}");
+    let page = text(&scratch, "marks/students/+3d+1+2b+1.html");
+    assert!(page.contains("&lt;script&gt;") && !page.contains("<script>"));
+    assert!(text(&scratch, "marks/index.html").contains("students/+3d+1+2b+1.html"));
+}
+
+#[test]
+fn shards_merge_into_the_whole() {
+    let scratch = Scratch::new();
+    tiny_course(&scratch, "");
+    scratch.write("a/run.sh", "echo 1 >input.out").write("b/run.sh", "echo 2 >input.out").write("c/run.sh", "");
+    let run = |flags: &str| {
+        scratch
+            .run(&format!("backpatch grade --course course.toml --command 'sh run.sh' --json {flags} a b c"))
+            .ok()
+            .stdout
+    };
+    scratch.write("1.json", run("--shard 1/2")).write("2.json", run("--shard 2/2"));
+    assert_eq!(scratch.run("backpatch grade merge --json 2.json 1.json").ok().stdout, run(""));
+    scratch.run("backpatch grade merge 1.json").exits(2).says("shard 2/2 is missing");
+}
+
+#[test]
+fn a_second_run_grades_only_what_is_new_or_changed() {
+    let scratch = Scratch::new();
+    tiny_course(&scratch, "");
+    let stamp = "date +%s%N >&2; exit 1";
+    scratch.write("a/run.sh", stamp).write("b/run.sh", stamp);
+    let run = |names: &str| {
+        let stdout = scratch
+            .run(&format!("backpatch grade --course course.toml --command 'sh run.sh' --json --out marks {names}"))
+            .ok()
+            .stdout;
+        serde_json::from_str::<Value>(&stdout).unwrap()["submissions"].take()
+    };
+    let first = run("a");
+    assert_eq!(run("a b")[0], first[0]);
+    scratch.write("a/run.sh", "echo 1 >input.out");
+    assert_full_marks(&run("a b")[0]);
+}
