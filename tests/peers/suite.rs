@@ -23,8 +23,9 @@ fn gnu_as_gnu_ld_and_qemu_confirm_the_goldens() {
     {
         let (name, target, start) = (&program.name, recipe.target, &recipe.start);
         let path = format!("kept/gnu/{name}.{target}/image.elf");
-        // NASM's syntax has no image here, and qemu has no step budget.
-        let Some(image) = fs::read(scratch.path(&path)).ok().filter(|_| start.max_steps.is_none()) else { continue };
+        // NASM's syntax has no image here, and qemu-user has no step budget and no real mode.
+        let is_for_qemu = start.max_steps.is_none() && target != testkit::Target::I8086;
+        let Some(image) = fs::read(scratch.path(&path)).ok().filter(|_| is_for_qemu) else { continue };
         let arguments = start.arguments.iter().map(|argument| argument.clone().into_bytes()).collect();
         let ours = run::execute(
             &Image::from_elf(&image).unwrap(),
