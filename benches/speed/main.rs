@@ -9,6 +9,7 @@ mod mips;
 mod relax;
 mod run;
 mod suite;
+mod verify;
 mod x86;
 
 use std::io::{self, Write};
@@ -23,6 +24,7 @@ const GROUPS: &[(&str, Group)] = &[
     ("x86", x86::rows),
     ("relax", relax::rows),
     ("run", run::rows),
+    ("verify", verify::rows),
     ("suite", suite::rows),
     ("encode", encode::rows),
 ];

@@ -5,6 +5,7 @@
 pub mod freestanding;
 pub mod jumps;
 pub mod lines;
+pub mod links;
 pub mod nasm_sources;
 pub mod objects;
 pub mod peers;

@@ -9,4 +9,5 @@ mod relocations;
 mod run;
 mod suite;
 mod teaching;
+mod verify;
 mod x86;

@@ -8,4 +8,5 @@ mod relax;
 mod run;
 mod spim;
 mod suite;
+mod verify;
 mod x86;

@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use backpatch_base::Arch;
 use foldhash::HashSet;
-use goblin::elf::program_header::PT_TLS;
+use goblin::elf::program_header::{PT_DYNAMIC, PT_TLS};
 use goblin::elf::section_header::{SHF_STRINGS, SHT_FINI_ARRAY, SHT_INIT_ARRAY, SHT_PREINIT_ARRAY, SHT_PROGBITS};
 use iced_x86::Mnemonic;
 
@@ -197,7 +197,11 @@ impl<'a> Checker<'_, 'a> {
             [0xe9, a, b, c, d, ref rest @ ..] if u32::from_le_bytes([a, b, c, d]) as usize <= rest.len() => {
                 return Some(5);
             }
-            [0xeb, distance, ref rest @ ..] if usize::from(distance) == rest.len() => return Some(2),
+            [0xeb, distance, ref rest @ ..]
+                if rest.iter().take_while(|&&byte| byte == 0x90).count() == usize::from(distance) =>
+            {
+                return Some(2);
+            }
             _ => {}
         }
         let prefixes = bytes.iter().take_while(|byte| matches!(byte, 0x66 | 0x2e)).count();
@@ -217,7 +221,7 @@ impl<'a> Checker<'_, 'a> {
             instruction.mnemonic(),
             Mnemonic::Jmp | Mnemonic::Push | Mnemonic::Mov | Mnemonic::Lea | Mnemonic::Endbr32 | Mnemonic::Endbr64
         );
-        is_usual.then_some(instruction.len())
+        (is_usual && (instruction.len() >= 4 || instruction.mnemonic() != Mnemonic::Mov)).then_some(instruction.len())
     }
 
     /// A slot that nothing uses may be reserved, or left from a load that was rewritten. It holds no arbitrary number.
@@ -228,6 +232,13 @@ impl<'a> Checker<'_, 'a> {
         let (low, high) = output
             .loads()
             .fold((u64::MAX, 0), |(low, high), load| (low.min(load.p_vaddr), high.max(load.p_vaddr + load.p_memsz)));
+        let table = output.segment(PT_DYNAMIC).map_or(0, |segment| segment.p_vaddr);
+        let reserved = match output.target.arch() {
+            Arch::Mips => 2,
+            // A static program's table may start with the slots of its indirect functions.
+            Arch::X86 if region.name == b".got.plt" && output.dynamic.fixup_at(region.address).is_none() => 3,
+            Arch::X86 => 0,
+        };
         for offset in gap.step_by(output.word_size() as usize) {
             let address = region.address + offset as u64;
             let Some(stored) = output.word(address) else { continue };
@@ -236,12 +247,20 @@ impl<'a> Checker<'_, 'a> {
                 .any(|base| output.wrap(base.wrapping_add(stored).wrapping_sub(block.start)) <= block_size);
             // lld reserves more MIPS pages than a section can need.
             let is_page = stored & 0xffff == 0 && (low..high.saturating_add(0x3_0000)).contains(&stored);
-            // The second slot of a MIPS GOT has its top bit set for the loader.
-            let is_plausible = matches!(stored, 0 | 1 | 0x8000_0000)
-                || (low & !0xffff..=high.saturating_add(0x1_0000)).contains(&stored)
-                || is_thread_offset
-                || is_page;
-            if !is_plausible && !self.inputs.names.all().any(|global| self.address_of(global) == Some(stored)) {
+            let is_in_image = output.spot(stored).is_some_and(|spot| {
+                let region = output.region(spot.region);
+                holds_inputs(region) || !region.has_contents()
+            });
+            let is_symbol = || {
+                self.inputs.names.all().any(|global| self.address_of(global) == Some(stored))
+                    || output.named_symbols().iter().chain(&output.symbols).any(|symbol| symbol.value == stored)
+            };
+            // The loader owns the first slots, and the second of a MIPS GOT has its top bit set for it.
+            let is_blank = [0, 0x8000_0000, table].contains(&stored);
+            let is_reserved = (offset as u64) < reserved * output.word_size();
+            if !is_blank
+                && (is_reserved || !(is_in_image || is_page || (block_size > 0 && is_thread_offset) || is_symbol()))
+            {
                 self.image_flaw(
                     Cause::StrayBytes,
                     Some(Spot { region: id, offset: offset as u64 }),

@@ -392,7 +392,7 @@ impl<'a> Checker<'_, 'a> {
                     || reading.is_rewritten =>
             {
                 // In a static PIE, GNU ld calls a PLT entry that it gives no slot.
-                let entry = observed.and_then(|address| self.output.spot(address)).filter(|spot| spot.offset == 0);
+                let entry = observed.and_then(|address| self.output.spot(address)).filter(|spot| spot.offset % 8 == 0);
                 let is_dead_entry = entry.is_some_and(|spot| self.output.region(spot.region).name == b".plt.got")
                     && self.output.dynamic.needed.is_empty()
                     && !self.inputs.options.shared;

@@ -16,7 +16,7 @@ use crate::verify::cause::Cause;
 use crate::verify::elf::{Name, align_up, is_in_family, show};
 use crate::verify::input::object::Role;
 use crate::verify::input::{Definition, GlobalId, Inputs, SectionId};
-use crate::verify::output::{Output, Region, Value};
+use crate::verify::output::{Maker, Output, Region, Value};
 use crate::verify::read::{Fit, Reading, Site};
 use crate::verify::report::Doubt;
 
@@ -181,8 +181,10 @@ impl<'a> Checker<'_, 'a> {
                 self.anywhere()
             }
             b"_end" | b"end" => {
+                // wild's is the end of `.bss`, whatever follows that.
                 let ends = [end]
                     .into_iter()
+                    .chain(output.named(b".bss").map(Region::end).filter(|_| output.maker() == Maker::Wild))
                     .chain(output.loads().filter(|load| load.is_write()).map(|load| load.p_vaddr + load.p_memsz));
                 one_of(ends.flat_map(|end| [1, 4, 8, 16].map(|alignment| align_up(end, alignment))))
             }

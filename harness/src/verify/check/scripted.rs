@@ -123,7 +123,11 @@ impl<'a> Checker<'_, 'a> {
         walk.section = self.output.all_named(name).first().copied();
         walk.dot = match (walk.section, address) {
             (Some(region), _) => Some(Bounds::address(self.output.region(region).address)),
-            (None, Some(address)) => self.evaluate(walk, address),
+            // An empty section's address moves the counter in some linkers, and not in others.
+            (None, Some(address)) => self.evaluate(walk, address).map(|given| {
+                let dot = walk.dot.unwrap_or(given);
+                Bounds { low: dot.low.min(given.low), high: dot.high.max(given.high), is_address: true }
+            }),
             // An empty section is left out, and in a memory region it might have been anywhere.
             (None, None) if self.inputs.script.memory.is_empty() => walk.dot,
             (None, None) => Some(Bounds { low: 0, high: u64::MAX >> 1, is_address: true }),

@@ -175,6 +175,14 @@ impl<'a> Checker<'_, 'a> {
         if is_unsure && judgement.is_err() {
             (reading, judgement) = self.read_and_judge(site, Bases { module: block.pointer, ..bases });
         }
+        // lld and mold also wrap the references that an object makes to its own definition.
+        if judgement.is_err()
+            && self.inputs.options.wrapped.contains(&site.symbol.name)
+            && let Some(wrapper) = self.inputs.names.get(&[b"__wrap_", site.symbol.name].concat())
+        {
+            let wrapped = self.read_and_judge(&Site { referent: self.inputs.referent_of(wrapper), ..*site }, bases).1;
+            judgement = wrapped.or(judgement);
+        }
         if site.relocation.partner.is_none()
             && self.output.form != Form::Partial
             && lower_half(self.output.target, site.relocation, site.symbol).is_some()
@@ -252,10 +260,12 @@ impl<'a> Checker<'_, 'a> {
         let is_overwritten = matches!(fixup.action, Action::Slot | Action::LazySlot)
             || (fixup.addend.is_some() && !matches!(fixup.action, Action::FromPlace | Action::Module));
         let addend = fixup.addend.unwrap_or(0) as u64;
+        let is_indirect = dynamic.symbols.get(fixup.symbol as usize).is_some_and(|symbol| symbol.is_indirect());
+        let may_have_stub = is_indirect || matches!(fixup.action, Action::LazySlot | Action::Indirect);
         let is_stub = |stored| output.spot(stored).is_some_and(|spot| output.region(spot.region).flags.is_code());
         let is_explained = |stored: u64| {
             [0, addend, symbol_value(fixup.symbol).wrapping_add(addend)].contains(&stored)
-                || (matches!(fixup.action, Action::LazySlot | Action::Indirect) && is_stub(stored))
+                || (may_have_stub && is_stub(stored))
         };
         if !is_overwritten || output.word(address).is_some_and(is_explained) { Ok(()) } else { Err(Cause::StaleField) }
     }

@@ -53,6 +53,8 @@ pub struct Gathered<'a> {
     /// The archives of `LIBRARY` statements.
     pub preferred: Vec<usize>,
     pub target: Target,
+    /// Whether the linker moves `.ctors` and `.dtors` into the arrays, which run in the other direction.
+    pub reverses_lists: bool,
     pub store: Store<'a>,
     search_paths: Vec<PathBuf>,
     sysroot: &'a Path,
@@ -74,6 +76,7 @@ impl<'a> Gathered<'a> {
             controls: Vec::new(),
             preferred: Vec::new(),
             target,
+            reverses_lists: false,
             store,
             search_paths: Vec::new(),
             sysroot: as_path(options.sysroot),

@@ -24,9 +24,9 @@ pub use names::GlobalId;
 pub use select::Search;
 
 use super::Error;
-use super::elf::{Elf, Home, Name, Symbol, Visibility, show};
+use super::elf::{Elf, Home, Name, Symbol, Visibility, is_in_family, show};
 use super::error::Unreadable;
-use super::script::{PatternId, Script};
+use super::script::{self, PatternId, Script};
 use archive::MemberId;
 use arguments::Options;
 use gather::{File, Form, Gathered};
@@ -285,7 +285,15 @@ fn load<'a>(file: File<'a>, gathered: &Gathered<'a>, options: &Options<'a>) -> R
             symbols.map(|symbol| Symbol { home: Home::Absolute, binding: goblin::elf::sym::STB_WEAK, ..symbol });
         return Ok(Object { symbols: symbols.collect(), ..Object::default() });
     }
-    let object = Object::parse(&elf, gathered.store)?;
+    let mut object = Object::parse(&elf, gathered.store)?;
+    // The start-up files keep their own lists, which hold only the marks for each end.
+    if gathered.reverses_lists && !script::matches(b"*crt[be][en][gd]*.o", file.path) {
+        let lists = object
+            .sections
+            .iter_mut()
+            .filter(|section| [".ctors", ".dtors"].iter().any(|family| is_in_family(section.name, family)));
+        lists.for_each(|section| section.reverse(gathered.target, gathered.store));
+    }
     if options.has_plugin && object.sections.iter().any(|section| section.name.starts_with(b".gnu.lto_")) {
         return Err(optimised_late());
     }

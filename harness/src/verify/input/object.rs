@@ -83,6 +83,21 @@ impl<'a> Section<'a> {
         self.kind != SHT_NOBITS
     }
 
+    /// Puts a list of pointers, each with at most one relocation, in the opposite order.
+    pub fn reverse(&mut self, target: Target, store: Store<'a>) {
+        let word = target.pointer_bytes();
+        let is_pointer = |relocation: &Relocation| {
+            (relocation.offset as usize).is_multiple_of(word)
+                && Kind::of(target, relocation.number).is_some_and(|kind| kind.field == Field::Unsigned(word as u8))
+        };
+        if self.data.len().is_multiple_of(word) && self.relocations.iter().all(is_pointer) {
+            self.data = store.keep(self.data.rchunks(word).flatten().copied().collect());
+            self.relocations
+                .iter_mut()
+                .for_each(|relocation| relocation.offset = (self.data.len() - word) as u32 - relocation.offset);
+        }
+    }
+
     fn natural_role(&self, target: Target) -> Role {
         let is_program = matches!(
             self.kind,

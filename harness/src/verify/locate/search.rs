@@ -20,6 +20,8 @@ use crate::verify::output::{Form, Region, RegionId, Spot};
 pub(super) enum Demand {
     /// Exactly, and with enough bytes or references to rule out chance.
     Unique,
+    /// Exactly, and with some reference that is known to be right.
+    Supported,
     Exact,
     /// But for a little damage.
     Close,
@@ -234,6 +236,7 @@ impl Locator<'_, '_> {
         let trial = (likeness.differing <= allowed).then(|| self.trial(id, spot))?;
         let fits = match demand {
             Demand::Unique | Demand::Exact => trial.wrong == 0,
+            Demand::Supported => trial.wrong == 0 && trial.right > 0,
             Demand::Close => {
                 let is_vouched_for = likeness.telling >= 4 || trial.right > 0 || is_root(self.reader.inputs, id);
                 is_vouched_for && trial.wrong <= 2 + trial.right / 4

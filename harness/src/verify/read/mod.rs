@@ -43,7 +43,7 @@ pub enum Meaning {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fit {
     Whole,
-    /// It may also be less or more by this much.
+    /// It may also be more by this much.
     OrAround(u64),
     /// The lowest so many bits.
     Low(u32),
@@ -195,7 +195,11 @@ impl<'r, 'a> Reader<'r, 'a> {
                 number += partner.map_or(0, |offset| self.number(site, Field::High, offset));
                 Fit::Low(16)
             }
-            Field::Either(_) => Fit::OrAround(1 << field.bits()),
+            Field::Either(_) if number < 0 => Fit::OrAround(1 << field.bits()),
+            // A jump in 16-bit code wraps within its segment.
+            Field::Either(2) if meaning == Meaning::Callee && !self.output.target.is_64_bit() => {
+                Fit::OrAround(0xffff_0000)
+            }
             _ => Fit::Whole,
         };
         let found = self.origin(site, base, bases).plus(number);

@@ -84,7 +84,10 @@ impl<'a> Reader<'_, 'a> {
     fn module(self, address: u64, stored: u64) -> Result<Option<u32>, Cause> {
         match self.output.dynamic.fixup_at(address) {
             None if stored == FIRST_MODULE && !self.inputs.options.shared => Ok(None),
-            Some(fixup) if fixup.action == Action::Module && stored <= FIRST_MODULE => {
+            Some(fixup)
+                if fixup.action == Action::Module
+                    && (stored == 0 || stored == FIRST_MODULE && !self.inputs.options.shared) =>
+            {
                 let symbol = self.output.dynamic.symbols.get(fixup.symbol as usize).ok_or(Cause::WrongSlot)?;
                 Ok((!symbol.is_local()).then_some(fixup.symbol))
             }

@@ -257,7 +257,10 @@ impl<'a> Reader<'_, 'a> {
         let (argument, span) = self.call_sequence(site).ok_or(Cause::RewriteInData)?;
         let mut machine = self.machine_for(&argument, bases);
         self.decode(site, site.image, span.clone())
-            .try_for_each(|instruction| machine.step(&instruction))
+            .try_for_each(|instruction| {
+                let bytes = site.image.get(instruction.ip().wrapping_sub(site.section_address()) as usize..)?;
+                machine.step(&instruction).filter(|()| has_no_idle_prefix(bytes, &instruction))
+            })
             .ok_or(Cause::BadRewrite)?;
         let result = machine.register(if self.output.target.is_64_bit() { Register::RAX } else { Register::EAX });
         let is_tidy = machine.pushed.is_empty() && machine.written.iter().all(|&register| register == Register::RAX);
@@ -302,6 +305,20 @@ impl<'a> Reader<'_, 'a> {
         }
         Ok(Reading { span: span.clone(), is_rewritten, ..self.nothing(site) })
     }
+}
+
+/// Linkers lengthen an instruction with operand-size prefixes, and with no others.
+fn has_no_idle_prefix(bytes: &[u8], instruction: &Instruction) -> bool {
+    let rest = match &bytes[bytes.iter().take_while(|&&byte| byte == 0x66).count()..] {
+        [0x64 | 0x65, rest @ ..]
+            if instruction.op1_kind() == OpKind::Memory && instruction.mnemonic() == Mnemonic::Mov =>
+        {
+            rest
+        }
+        [0x2e, rest @ ..] if matches!(instruction.mnemonic(), Mnemonic::Nop | Mnemonic::Lea) => rest,
+        rest => rest,
+    };
+    !matches!(rest, [0x26 | 0x2e | 0x36 | 0x3e | 0x64..=0x67 | 0xf2 | 0xf3 | 0x40..=0x47 | 0x49..=0x4f, ..])
 }
 
 /// The processor ignores REX bits that extend no operand, but no linker sets them.

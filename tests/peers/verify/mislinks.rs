@@ -1,0 +1,74 @@
+//! Small links on which real linkers disagree. The verdicts hold for Debian 12's versions.
+//! A program that can run exits with 42 when it is linked right.
+
+use rstest::rstest;
+use testkit::Target::{self, I386, Mips, X86_64};
+use testkit::links::Linker::{self, Bfd, Gold, Lld14, Lld19, Mold};
+use testkit::peers::gnu;
+use testkit::{Scratch, repository};
+
+fn copy_of(case: &str) -> Scratch {
+    let scratch = Scratch::new();
+    for entry in std::fs::read_dir(repository().join("tests/peers/verify/cases").join(case)).unwrap() {
+        let entry = entry.unwrap();
+        scratch.write(entry.file_name().to_str().unwrap(), std::fs::read(entry.path()).unwrap());
+    }
+    scratch
+}
+
+#[rstest]
+#[case::jump_out_of_region("mips-26-region", Mips, "a.o -T a.ld", &[], &[Gold, Lld14, Lld19], "out-of-region")]
+#[case::shared_low_half_carries("mips-hilo-carry", Mips, "a.o -T a.ld", &[Bfd, Gold, Lld14, Lld19], &[], "")]
+#[case::stub_sets_25("mips-la25", Mips, "a.o b.o", &[Bfd, Gold, Lld14, Lld19], &[], "")]
+#[case::string_past_0x8000("mips-merge-hilo", Mips, "a.o --gc-sections", &[Bfd, Gold, Lld14, Lld19], &[], "")]
+#[case::hint_on_another_link_register("mips-jalr-hint", Mips, "a.o", &[Bfd, Gold, Lld14, Lld19], &[], "")]
+#[case::farthest_branch("mips-pc16-range", Mips, "a.o -T a.ld --defsym t=0x420000", &[Bfd, Gold, Lld14, Lld19], &[], "")]
+#[case::data_that_looks_like_mov("x64-gotpcrel-in-data", X86_64, "a.o", &[Lld14, Lld19, Mold], &[Bfd, Gold], "rewrite-in-data")]
+#[case::constant_in_a_pie("x64-gotpcrelx-abs-pie", X86_64, "a.o b.o -pie", &[Bfd, Lld14, Lld19, Mold], &[Gold], "moves")]
+#[case::upper_half_of_a_slot("x64-gotpcrelx-addend", X86_64, "a.o", &[Bfd, Gold, Lld14, Lld19], &[], "")]
+#[case::got_load_without_base("i386-got32x-nobase", I386, "a.o", &[Bfd, Gold, Lld14, Lld19], &[Mold], "wrong-value")]
+fn verdicts_agree(
+    #[case] case: &str,
+    #[case] target: Target,
+    #[case] arguments: &str,
+    #[case] right: &[Linker],
+    #[case] wrong: &[Linker],
+    #[case] cause: &str,
+) {
+    let scratch = copy_of(case);
+    let flags = if target == Mips { "-mips32r2" } else { "" };
+    for stem in arguments.split(' ').filter_map(|word| word.strip_suffix(".o")) {
+        scratch.run(&format!("{} {flags} {stem}.s -o {stem}.o", gnu(target, "as"))).ok();
+    }
+    let verify =
+        |linker: &Linker| scratch.run(&format!("backpatch verify -- {} {arguments}", linker.command(&scratch, target)));
+    right.iter().for_each(|linker| _ = verify(linker).ok());
+    wrong.iter().for_each(|linker| _ = verify(linker).exits(1).says(&format!("[{cause}]")).says("the linker"));
+}
+
+#[rstest]
+fn a_local_got16_without_its_lo16_is_the_objects_fault(#[values(Bfd, Lld14, Lld19)] linker: Linker) {
+    let scratch = copy_of("mips-got16-forward-local");
+    scratch.run("llvm-mc-19 -triple mips-linux-gnu -position-independent -filetype=obj a.s -o a.o").ok();
+    let verified = scratch.run(&format!("backpatch verify -- {} a.o", linker.command(&scratch, Mips)));
+    verified.exits(1).says("[unpaired-high]").says("the input object");
+}
+
+#[rstest]
+fn each_linker_has_its_own_tls_rewrites(#[values(Bfd, Gold, Lld14, Lld19, Mold)] linker: Linker) {
+    let scratch = copy_of("tls-models");
+    let folder = linker.install(&scratch, X86_64);
+    scratch.run(&format!("backpatch verify --run -- gcc -B{folder} -O2 -fPIC -static a.c")).ok().says("42");
+}
+
+#[test]
+fn a_string_named_by_section_and_minus_four_is_the_objects_fault() {
+    let scratch = Scratch::new();
+    let code = "default rel\nglobal _start\n_start: lea rax, [second]\n";
+    scratch.write(
+        "a.asm",
+        format!("{code}section .rodata.str1.1 merge strings byte\ndb 'two', 0, 'one', 0\nsecond: db 'two', 0\n"),
+    );
+    scratch.run("nasm -f elf64 a.asm").ok();
+    scratch.run("backpatch verify -- ld.lld-19 a.o").exits(1).says("[biased-string]").says("the input object");
+}
