@@ -1,5 +1,6 @@
-//! Each linker, by one name.
+//! Each linker by one name, and the parts of what it writes.
 
+use std::ops::Range;
 use std::path::PathBuf;
 
 use crate::peers::{gnu, wild};
@@ -19,6 +20,9 @@ pub enum Linker {
 }
 
 impl Linker {
+    /// Every linker.
+    pub const ALL: [Self; 7] = [Self::Bfd, Self::Gold, Self::Lld14, Self::Lld19, Self::Mold, Self::Wild, Self::Ours];
+
     /// Whether it links for `target` at all.
     pub fn supports(self, target: Target) -> bool {
         match self {
@@ -59,4 +63,18 @@ impl Linker {
         };
         format!("{} -m {emulation}", scratch.path(&self.install(scratch, target)).join("ld").display())
     }
+}
+
+/// The name, and the offsets in the file, of each section of code, data, slots or stubs in `a.out`.
+pub fn judged_sections(scratch: &Scratch) -> Vec<(String, Range<usize>)> {
+    let listing = scratch.run("readelf -SW a.out").ok().stdout;
+    let section = |line: &str| {
+        let words: Vec<_> = line.split_once(']')?.1.split_whitespace().collect();
+        let [start, size] = [3, 4].map(|column| usize::from_str_radix(words.get(column)?, 16).ok());
+        let is_judged = [".text", ".data", ".rodata", ".tdata", ".got", ".plt", ".MIPS.stubs"]
+            .iter()
+            .any(|name| words[0].starts_with(name));
+        is_judged.then_some((words[0].to_owned(), start?..start? + size?))
+    };
+    listing.lines().filter_map(section).collect()
 }

@@ -3,4 +3,5 @@
 mod gas_mips;
 mod hunt;
 mod torture;
+mod verify;
 mod x86;

@@ -97,10 +97,12 @@ impl Plan {
     pub fn of_command(words: &[OsString], scratch: &Path) -> Result<Self, Error> {
         match find_tool(words) {
             Some((index, Tool::Driver)) => Self::of_driver(words, index + 1, scratch),
-            found => Ok(Self {
-                link: LinkCommand::new(words, found.map_or(0, |found| found.0) + 1, found.is_some())?,
-                ..Self::default()
-            }),
+            found => match LinkCommand::new(words, found.map_or(0, |found| found.0) + 1, found.is_some())? {
+                None if found.is_none() => {
+                    Err(Error::Arguments("the command names no linker, compiler or input file".to_owned()))
+                }
+                link => Ok(Self { link, ..Self::default() }),
+            },
         }
     }
 

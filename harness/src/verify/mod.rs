@@ -77,9 +77,10 @@ pub fn verify(link: &Link<'_>) -> Result<Report, Error> {
         return Err(Unreadable::new(why).of("the image"));
     }
     let mut gathered = Gathered::new(&options, output.target, store)?;
+    let has_lists = output.named(b".ctors").or(output.named(b".dtors")).is_some();
+    let keeps_lists = output.maker() == Maker::Lld || (output.maker() == Maker::Mold && has_lists);
     let has_arrays = output.named(b".init_array").or(output.named(b".fini_array")).is_some();
-    gathered.reverses_lists =
-        has_arrays && output.maker() != Maker::Lld && !gathered.script.has_sections && !options.relocatable;
+    gathered.reverses_lists = has_arrays && !keeps_lists && !gathered.script.has_sections && !options.relocatable;
     let likeliest = match output.maker() {
         Maker::Lld => Search::Eager,
         Maker::Mold => Search::Ranked,

@@ -33,7 +33,10 @@ pub fn versions<'a>(elf: &Elf<'a>, count: usize) -> Result<Vec<Version<'a>>, Unr
         names.extend(definition.iter().next().map(|first| (definition.vd_ndx, string_at(strings, first.vda_name))));
     }
     for need in VerneedSection::parse(elf.bytes, &elf.sections, elf.context)?.iter().flatten() {
-        names.extend(need.iter().map(|version| (version.vna_other, string_at(strings, version.vna_name))));
+        // The loader compares hashes first, so a version with a wrong one is never found.
+        let wanted =
+            need.iter().map(|version| (version.vna_other, string_at(strings, version.vna_name), version.vna_hash));
+        names.extend(wanted.filter(|&(_, name, hash)| elf_hash(name) == hash).map(|(index, name, _)| (index, name)));
     }
     let table = VersymSection::parse(elf.bytes, &elf.sections, elf.context)?;
     for (version, entry) in versions.iter_mut().zip(table.iter().flatten()) {
@@ -41,4 +44,12 @@ pub fn versions<'a>(elf: &Elf<'a>, count: usize) -> Result<Vec<Version<'a>>, Unr
         *version = Version { name, is_hidden: entry.is_hidden() };
     }
     Ok(versions)
+}
+
+/// The hash function of the generic ABI.
+pub fn elf_hash(name: Name<'_>) -> u32 {
+    name.iter().fold(0, |hash: u32, &byte| {
+        let hash = (hash << 4).wrapping_add(byte.into());
+        (hash ^ (hash >> 24 & 0xf0)) & 0x0fff_ffff
+    })
 }

@@ -70,5 +70,13 @@ fn a_string_named_by_section_and_minus_four_is_the_objects_fault() {
         format!("{code}section .rodata.str1.1 merge strings byte\ndb 'two', 0, 'one', 0\nsecond: db 'two', 0\n"),
     );
     scratch.run("nasm -f elf64 a.asm").ok();
-    scratch.run("backpatch verify -- ld.lld-19 a.o").exits(1).says("[biased-string]").says("the input object");
+    scratch.run("backpatch verify -- ld.bfd a.o").exits(1).says("[biased-string]").says("the input object");
+}
+
+#[test]
+fn gold_leaves_the_unwind_addresses_of_a_mips_pie_unrelocated() {
+    let scratch = Scratch::new();
+    let link =
+        format!("{} -B{} -O1 -pie {}", gnu(Mips, "g++"), Gold.install(&scratch, Mips), super::program("throws.cc"));
+    scratch.run(&format!("backpatch verify -- {link}")).exits(1).says("[does-not-move]").says(".eh_frame");
 }

@@ -7,11 +7,9 @@ mod mutation;
 use testkit::Target;
 use testkit::links::Linker;
 
-/// The linkers that Debian packages, and our own.
-const LINKERS: [Linker; 6] = [Linker::Bfd, Linker::Gold, Linker::Lld14, Linker::Lld19, Linker::Mold, Linker::Ours];
-
+/// wild is left to the long suites, since it must be built first.
 fn linkers(target: Target) -> impl Iterator<Item = Linker> {
-    LINKERS.into_iter().filter(move |linker| linker.supports(target))
+    Linker::ALL.into_iter().filter(move |&linker| linker != Linker::Wild && linker.supports(target))
 }
 
 fn program(name: &str) -> String {

@@ -251,6 +251,7 @@ impl<'a> Checker<'_, 'a> {
                 let region = output.region(spot.region);
                 holds_inputs(region) || !region.has_contents()
             });
+            let is_boundary = || output.loaded_regions().any(|region| [region.address, region.end()].contains(&stored));
             let is_symbol = || {
                 self.inputs.names.all().any(|global| self.address_of(global) == Some(stored))
                     || output.named_symbols().iter().chain(&output.symbols).any(|symbol| symbol.value == stored)
@@ -259,7 +260,12 @@ impl<'a> Checker<'_, 'a> {
             let is_blank = [0, 0x8000_0000, table].contains(&stored);
             let is_reserved = (offset as u64) < reserved * output.word_size();
             if !is_blank
-                && (is_reserved || !(is_in_image || is_page || (block_size > 0 && is_thread_offset) || is_symbol()))
+                && (is_reserved
+                    || !(is_in_image
+                        || is_page
+                        || (block_size > 0 && is_thread_offset)
+                        || is_boundary()
+                        || is_symbol()))
             {
                 self.image_flaw(
                     Cause::StrayBytes,

@@ -11,7 +11,7 @@ use crate::verify::elf::{Home, Name, Symbol, Visibility, show, slice};
 use crate::verify::input::object::Role;
 use crate::verify::input::{Definition, GlobalId};
 use crate::verify::output::{Action, Form, Value};
-use crate::verify::versions::split_version;
+use crate::verify::versions::{elf_hash, split_version};
 
 const STO_MIPS_PLT: u8 = 8;
 
@@ -197,11 +197,4 @@ impl<'a> Checker<'_, 'a> {
 
 fn gnu_hash(name: Name<'_>) -> u32 {
     name.iter().fold(5381, |hash: u32, &byte| hash.wrapping_mul(33).wrapping_add(byte.into()))
-}
-
-fn elf_hash(name: Name<'_>) -> u32 {
-    name.iter().fold(0, |hash: u32, &byte| {
-        let hash = (hash << 4).wrapping_add(byte.into());
-        (hash ^ (hash >> 24 & 0xf0)) & 0x0fff_ffff
-    })
 }

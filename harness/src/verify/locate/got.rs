@@ -91,7 +91,7 @@ impl GotBases {
                 continue;
             };
             let base = reader.output.wrap(base);
-            if is_own && self.secondary.as_ref().is_some_and(|range| range.contains(&base) && base % 4 == 0) {
+            if is_own && self.secondary.as_ref().is_some_and(|range| range.contains(&base) && base.is_multiple_of(4)) {
                 vote(self.by_object.entry(site.object).or_default(), base, 1);
             } else if self.is_open || self.votes.iter().any(|known| known.0 == base) {
                 vote(&mut self.votes, base, 1);
