@@ -3,6 +3,7 @@
 mod assemble;
 mod diff;
 mod hunt;
+mod link;
 mod mips;
 mod passes;
 mod relocations;
