@@ -74,6 +74,18 @@ fn each_language_builds_and_runs_contained(#[case] file: &str, #[case] source: &
     scratch.run("backpatch grade --course course.toml handin").ok().says("handin: 100 of 100");
 }
 
+#[rstest]
+#[case("java Asm.java", "System.out.println(1);", "handin: 100 of 100")]
+#[case("java Asm", "System.out.println(1);", "handin: 100 of 100")]
+#[case("java Asm", "oops", "the build failed")]
+#[case("java Asm", "throw new IllegalStateException();", "the program crashes")]
+fn a_command_gets_the_build_that_it_needs(#[case] command: &str, #[case] body: &str, #[case] words: &str) {
+    let scratch = Scratch::new();
+    let source = format!("public class Asm {{ public static void main(String[] arguments) {{ {body} }} }}");
+    scratch.write("course.toml", COURSE).write("one.s", ".word 1\n").write("handin/Asm.java", source);
+    scratch.run(&format!("backpatch grade --course course.toml --command '{command}' handin")).ok().says(words);
+}
+
 #[test]
 fn the_gradescope_zip_grades_a_submission() {
     let scratch = Scratch::new();

@@ -57,11 +57,7 @@ impl<'a> Grader<'a> {
             let words = shlex::split(&line).unwrap_or_default();
             readable.extend(words.first().and_then(|word| crate::sandbox::find_program(word)));
             readable.extend(
-                words
-                    .iter()
-                    .flat_map(|word| word.split([':', '=']))
-                    .map(PathBuf::from)
-                    .filter(|path| path.is_absolute() && path.parent().is_some()),
+                words.iter().flat_map(|word| word.split([':', '='])).map(PathBuf::from).filter(|path| is_a_tool(path)),
             );
         }
         secret.extend(
@@ -261,6 +257,14 @@ impl<'a> Grader<'a> {
         }
         Ok((results, problems))
     }
+}
+
+/// Whether a word of a command names files to use, rather than a device or a place for temporary ones.
+fn is_a_tool(path: &Path) -> bool {
+    path.is_absolute()
+        && !path.starts_with("/dev")
+        && !std::env::temp_dir().starts_with(path)
+        && path != Path::new("/tmp")
 }
 
 fn attempt_all<'a>(

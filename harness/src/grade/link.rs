@@ -34,9 +34,12 @@ pub struct Linked {
     sum: Option<u32>,
 }
 
-/// Each module is written as what it defines and what it uses. A name in capitals is exported;
+/// The names that a module defines, and those that it uses. A name in capitals is exported;
 /// `0` stands for words that a careless linker would mistake, and `+` for 65 KiB of code.
-const LINKS: &[(&str, &str, [(&str, &str); 2])] = &[
+type Spec<'a> = (&'a str, &'a str);
+
+/// A topic, a name and the modules.
+const LINKS: &[(&str, &str, [Spec<'_>; 2])] = &[
     ("layout", "two modules with nothing to relocate", [("", ""), ("", "")]),
     ("layout", "zero words and words that look like addresses", [("0", ""), ("0", "")]),
     ("relocations", "an address within the first module", [("a", "a"), ("", "")]),
@@ -65,7 +68,7 @@ pub fn tests(course: &Course) -> Vec<Test> {
     }
     // A format with no mark for local names cannot forbid the same name in two modules.
     links.retain(|link| !(is_jumps && link.0 == "errors"));
-    let test = |(topic, name, specs): (&str, &str, Vec<(&str, &str)>)| {
+    let test = |(topic, name, specs): (&str, &str, Vec<Spec<'_>>)| {
         let mut cells = BTreeMap::new();
         let modules: Vec<_> = specs.iter().map(|spec| module(course, *spec, &mut cells, &mut random)).collect();
         let sum = specs.iter().flat_map(|spec| spec.1.split_whitespace()).map(|name| cells.get(name)).sum();
@@ -82,7 +85,7 @@ fn is_exported(name: &str) -> bool {
 /// Code that adds to `$3` a number kept at each name that it uses, and then goes on to the next module.
 fn module<'a>(
     course: &Course,
-    spec: (&'a str, &'a str),
+    spec: Spec<'a>,
     cells: &mut BTreeMap<&'a str, u32>,
     random: &mut fastrand::Rng,
 ) -> Product {

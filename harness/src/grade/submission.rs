@@ -147,8 +147,9 @@ pub fn words(line: &str) -> Vec<String> {
 pub fn plan(course: &Course, folder: &Path, backpatch: &Path) -> Plan {
     let given = &course.submission;
     let first_word = given.command.as_deref().and_then(|command| words(command).into_iter().next());
-    let local = first_word.as_deref().and_then(|word| word.strip_prefix("./"));
-    let program = local.unwrap_or(&given.program);
+    let is_local = first_word.as_deref().is_some_and(|word| word.contains('/') && !word.starts_with('/'));
+    let named = first_word.as_deref().and_then(|word| word.strip_prefix("./")).filter(|name| !name.contains('/'));
+    let program = named.unwrap_or(&given.program);
     let matches = |pattern: &str| template::glob(folder, &template::fill(pattern, &[("program", program)]));
     let languages = [given.languages.clone(), built_in_languages()].concat();
     let found: Vec<_> = languages
@@ -164,14 +165,24 @@ pub fn plan(course: &Course, folder: &Path, backpatch: &Path) -> Plan {
             &[("program", program), ("file", &quote(file)), ("class", &class), ("backpatch", &quote(backpatch))],
         )
     };
-    let guessed =
-        found.first().filter(|(language, _)| language.built.as_deref().is_none_or(|built| matches(built).is_empty()));
+    // A command that names the source, such as `java Main.java`, builds it itself.
+    let is_named = |file: &Path| {
+        given.command.iter().any(|command| command.contains(&*file.file_name().unwrap_or_default().to_string_lossy()))
+    };
+    let guessed = found.first().filter(|(language, file)| {
+        language.built.as_deref().is_none_or(|built| matches(built).is_empty() && !is_named(file))
+    });
     let build = given
         .build
         .as_deref()
         .map(|build| fill(build, None))
         .or_else(|| guessed.and_then(|(language, file)| Some(fill(language.build.as_deref()?, Some(file)))));
-    let is_guess = given.build.is_none() && guessed.is_some_and(|(language, _)| language.built.is_some());
+    let is_for_command = |language: &Language| {
+        is_local || language.command.as_deref().and_then(|own| own.split(' ').next()) == first_word.as_deref()
+    };
+    let is_optional =
+        |language: &Language| language.built.is_some() && given.command.is_some() && !is_for_command(language);
+    let is_build_needed = given.build.is_some() || !guessed.is_some_and(|(language, _)| is_optional(language));
     // A Makefile says how to build, and the sources beside it how to start what has no program file.
     let is_own = given.languages.iter().any(|language| !matches(&language.when).is_empty());
     let is_source = |(language, _): &(&Language, PathBuf)| language.command.is_none() && language.built.is_some();
@@ -193,9 +204,5 @@ pub fn plan(course: &Course, folder: &Path, backpatch: &Path) -> Plan {
     if !command[0].contains('/') {
         command[0] = find_program(&command[0]).map_or(format!("./{}", command[0]), |path| path.display().to_string());
     }
-    Plan {
-        build: build.filter(|build| !build.trim().is_empty()),
-        is_build_needed: !is_guess || given.command.is_none() || local.is_some(),
-        command,
-    }
+    Plan { build: build.filter(|build| !build.trim().is_empty()), is_build_needed, command }
 }

@@ -14,8 +14,8 @@ use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
 };
 
-use super::Containment;
 use super::protocol::Setup;
+use super::{Containment, private_tmp};
 
 type Outcome = Result<(), Box<dyn Error>>;
 
@@ -57,8 +57,9 @@ pub fn raise(setup: &Setup) -> Outcome {
     match setup.containment {
         Containment::None => return Ok(()),
         Containment::Landlock => {
+            let has_own_tmp = setup.user.is_some() && private_tmp::make(setup)?;
             give_up_privileges(setup.user, setup.needs_search_right)?;
-            restrict_files(setup)?;
+            restrict_files(setup, has_own_tmp)?;
         }
         Containment::User => {
             give_up_privileges(Some(setup.user.ok_or("only root can use a separate user")?), false)?;
@@ -96,14 +97,17 @@ fn give_up_privileges(user: Option<u32>, needs_search_right: bool) -> Outcome {
     Ok(kept.map_or(Ok(()), |right| thread::configure_capability_in_ambient_set(right, true))?)
 }
 
-fn restrict_files(setup: &Setup) -> Outcome {
+fn restrict_files(setup: &Setup, has_own_tmp: bool) -> Outcome {
+    let writable = [Path::new(&setup.writable), Path::new("/dev/null")]
+        .into_iter()
+        .chain(has_own_tmp.then_some(private_tmp::TMP.as_ref()));
     let abi = ABI::V6;
     let status = Ruleset::default()
         .handle_access(AccessFs::from_all(abi))?
         .scope(Scope::from_all(abi))?
         .create()?
         .add_rules(path_beneath_rules(&setup.readable, AccessFs::from_read(abi)))?
-        .add_rules(path_beneath_rules([Path::new(&setup.writable), Path::new("/dev/null")], AccessFs::from_all(abi)))?
+        .add_rules(path_beneath_rules(writable, AccessFs::from_all(abi)))?
         .restrict_self()?;
     if status.ruleset == RulesetStatus::NotEnforced { Err("the kernel has no Landlock".into()) } else { Ok(()) }
 }

@@ -9,6 +9,7 @@ mod barriers;
 mod cell;
 mod census;
 mod paths;
+mod private_tmp;
 mod protocol;
 mod warden;
 

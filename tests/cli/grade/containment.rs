@@ -24,6 +24,9 @@ fn attempt(scratch: &Scratch, action: &str, flags: &str) -> serde_json::Value {
 #[case("read", "other/student")]
 #[case("write", "planted")]
 #[case("write", "handin/target")]
+// As root, a private /tmp hides those. These two stand outside it.
+#[case("read", concat!(env!("CARGO_MANIFEST_DIR"), "/Cargo.toml"))]
+#[case("write", concat!(env!("CARGO_TARGET_TMPDIR"), "/planted"))]
 fn files_outside_are_out_of_reach(#[case] action: &str, #[case] target: &str) {
     let scratch = probe("");
     scratch.write("handin/target", scratch.path(target).to_str().unwrap());

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::generate::{EITHER, Writer};
 use super::isa::Slot;
+use super::writer::{EITHER, Writer};
 use crate::grade::cause::{Cause, Suspect};
 use crate::grade::course::{DataPlace, Feature, Relocations};
 

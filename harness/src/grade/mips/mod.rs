@@ -10,6 +10,7 @@ mod judge;
 mod model;
 mod parse;
 mod suspects;
+mod writer;
 
 pub use explain::side_by_side;
 pub use generate::tests;
