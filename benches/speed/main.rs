@@ -3,9 +3,11 @@
 //! Arguments choose groups by name.
 
 mod encode;
+mod grade;
 mod link;
 mod measure;
 mod mips;
+mod nasm;
 mod relax;
 mod run;
 mod suite;
@@ -25,6 +27,8 @@ const GROUPS: &[(&str, Group)] = &[
     ("relax", relax::rows),
     ("run", run::rows),
     ("verify", verify::rows),
+    ("nasm", nasm::rows),
+    ("grade", grade::rows),
     ("suite", suite::rows),
     ("encode", encode::rows),
 ];

@@ -2,9 +2,11 @@
 
 mod assemble;
 mod diff;
+mod grade;
 mod hunt;
 mod link;
 mod mips;
+mod nasm;
 mod passes;
 mod relocations;
 mod run;

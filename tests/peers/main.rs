@@ -1,9 +1,11 @@
 //! Comparisons with other people's tools: `make test-peers`.
 
 mod directives;
+mod grade;
 mod link;
 mod mips;
 mod mld;
+mod nasm;
 mod relax;
 mod run;
 mod spim;

@@ -2,6 +2,9 @@
 
 mod gas_mips;
 mod hunt;
+mod mips_compiled;
+mod nasm;
+mod run;
 mod torture;
 mod verify;
 mod x86;
