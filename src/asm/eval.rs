@@ -260,8 +260,7 @@ impl Assembly {
         let symbol = &self.symbols[symbol];
         let is_replaceable = symbol.binding == Some(elf::STB_WEAK) || symbol.kind == elf::STT_GNU_IFUNC;
         let is_deferred = match defer {
-            Defer::Never => false,
-            Defer::Weak => is_replaceable,
+            Defer::Never | Defer::Weak => is_replaceable,
             Defer::Interposable => {
                 is_replaceable || symbol.is_exported() && symbol.other.visibility() == elf::STV_DEFAULT
             }

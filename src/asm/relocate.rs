@@ -181,7 +181,7 @@ impl Assembly {
             }
             _ => true,
         };
-        symbol.is_exported() && fixup.defer != Defer::Never
+        symbol.is_exported() && (fixup.defer != Defer::Never || symbol.binding == Some(elf::STB_WEAK))
             || symbol.kind == elf::STT_GNU_IFUNC
             || section.has(elf::SHF_TLS)
             || merged_needs_it

@@ -108,7 +108,7 @@ pub enum Padding {
 /// because another definition may take their place.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Defer {
-    /// As in NASM: even a relocation names the section, and not the symbol.
+    /// No strong one. As in NASM, even a relocation names its section instead.
     Never,
     Weak,
     /// Weak ones, and global ones of default visibility.

@@ -1,5 +1,7 @@
 //! Real NASM sources that others wrote, beside NASM.
 
+#![expect(clippy::print_stderr, reason = "the counts are for whoever runs this")]
+
 use std::path::Path;
 
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic};

@@ -43,3 +43,10 @@ fn the_plain_subset_of_fasm_gives_what_fasm_gives() {
     scratch.run("backpatch as --format bin input.asm -o ours").ok();
     assert_eq!(scratch.read("ours"), scratch.read("theirs"));
 }
+
+#[test]
+fn a_weak_definition_can_be_replaced() {
+    let scratch = Scratch::new();
+    scratch.write("a.asm", "global soft:weak\nsoft: call soft\ndq soft").run("backpatch as -f elf64 a.asm").ok();
+    assert_eq!(scratch.run("x86_64-linux-gnu-readelf -r a.o").ok().stdout.matches("soft").count(), 2);
+}

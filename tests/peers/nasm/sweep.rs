@@ -1,5 +1,7 @@
 //! Every form in every mode, and the keywords that steer the choice of form.
 
+#![expect(clippy::print_stderr, reason = "the counts are for whoever runs this")]
+
 use std::collections::BTreeSet;
 
 use iced_x86::{Decoder, Formatter, Instruction, MemorySizeOptions, Mnemonic, NasmFormatter, OpKind};
