@@ -8,7 +8,7 @@ use super::lexical::{integer, number_length, reserved};
 use super::operand::register_named;
 use super::strings::{is_quote, string};
 use super::{Parser, floats, name};
-use crate::asm::{Error, Result};
+use crate::asm::{Definition, Error, Result};
 use crate::expr::{Expr, Operator};
 use crate::syntax::cursor::{Cursor, Word};
 use crate::syntax::precedence::{Depth, Grammar};
@@ -18,8 +18,37 @@ use crate::syntax::precedence::{Depth, Grammar};
 pub struct Sum {
     pub expr: Expr,
     pub terms: Terms,
-    /// Whether `expr` was written, and is not just the zero beside a register.
-    has_number: bool,
+    number: Number,
+}
+
+/// The part of a sum that NASM holds as a number, where a label counts as its offset in its
+/// section. It matters only to the [`Hint`].
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Number {
+    Absent,
+    Known(i64),
+    /// Taken to be other than zero.
+    Unknown,
+}
+
+impl Number {
+    fn times(self, factor: i64) -> Self {
+        if let Self::Known(value) = self { Self::Known(value.wrapping_mul(factor)) } else { self }
+    }
+
+    #[inline]
+    fn plus(self, other: Self, hint: &mut Hint) -> Self {
+        let sum = match (self, other) {
+            (Self::Absent, only) | (only, Self::Absent) => return only,
+            (Self::Known(left), Self::Known(right)) => Self::Known(left.wrapping_add(right)),
+            _ => Self::Unknown,
+        };
+        if sum == Self::Known(0) {
+            return Self::Absent;
+        }
+        *hint = Hint::Summed;
+        sum
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -33,7 +62,7 @@ pub enum Infix {
 impl From<Expr> for Sum {
     #[inline]
     fn from(expr: Expr) -> Self {
-        Self { expr, terms: Terms::NONE, has_number: true }
+        Self { expr, terms: Terms::NONE, number: expr.as_constant().map_or(Number::Unknown, Number::Known) }
     }
 }
 
@@ -107,14 +136,21 @@ impl Parser<'_> {
     fn named_value(&mut self, word: Word<'_>, cursor: &mut Cursor<'_>, depth: Depth) -> Result<Sum> {
         if let Some(register) = register_named(word.bytes) {
             self.hint.see(register);
-            return Ok(Sum { expr: Expr::ZERO, terms: Terms::of(register), has_number: false });
+            return Ok(Sum { expr: Expr::ZERO, terms: Terms::of(register), number: Number::Absent });
         }
         if let Some(function) = reserved(word.bytes).filter(|_| cursor.peek() == Some(b'(')) {
             cursor.advance(1);
             let value = self.function(&function.to_ascii_lowercase(), word, cursor, depth.deeper(cursor)?)?;
             return cursor.expect(b')').map(|()| Expr::constant(value).into());
         }
-        self.reference(word).map(Sum::from)
+        let expr = self.reference(word)?;
+        let is_at_zero =
+            expr.base_symbol().map(|symbol| &self.asm.symbols[symbol]).is_some_and(|it| match it.definition {
+                Definition::Label(place) => (place.fragment, place.offset) == (0, 0),
+                Definition::Undefined | Definition::Common { .. } => it.is_exported(),
+                Definition::Equated(_) => false,
+            });
+        Ok(if is_at_zero { Sum { number: Number::Known(0), ..expr.into() } } else { expr.into() })
     }
 
     fn function(&mut self, name: &[u8], word: Word<'_>, cursor: &mut Cursor<'_>, depth: Depth) -> Result<i64> {
@@ -141,7 +177,7 @@ impl Parser<'_> {
             b'+' => return Ok(value),
             b'-' => {
                 let expr = self.asm.binary(Operator::Subtract, Expr::ZERO, value.expr, span)?;
-                return Ok(Sum { expr, terms: value.terms.times(-1), ..value });
+                return Ok(Sum { expr, terms: value.terms.times(-1), number: value.number.times(-1) });
             }
             b'~' => (Operator::Xor, -1),
             _ => (Operator::Equal, 0),
@@ -154,7 +190,7 @@ impl Parser<'_> {
         let factor = self.settled(factor, span);
         self.hint.scale(scaled.terms);
         let expr = self.asm.binary(Operator::Multiply, scaled.expr, Expr::constant(factor), span)?;
-        Ok(Sum { expr, terms: scaled.terms.times(factor), ..scaled })
+        Ok(Sum { expr, terms: scaled.terms.times(factor), number: scaled.number.times(factor) })
     }
 
     fn arithmetic(&mut self, infix: Infix, left: Expr, right: Expr, span: Span) -> Result<Expr> {
@@ -221,7 +257,7 @@ impl Grammar for Parser<'_> {
             }
             [b'$', b'$', ..] => {
                 cursor.advance(2);
-                Ok(self.section_start().into())
+                Ok(Sum { number: Number::Known(0), ..self.section_start().into() })
             }
             [b'$', ..] => {
                 cursor.advance(1);
@@ -273,14 +309,9 @@ impl Grammar for Parser<'_> {
         match infix {
             Infix::Plain(operator @ (Operator::Add | Operator::Subtract)) => {
                 let expr = self.asm.binary(operator, left.expr, right.expr, span)?;
-                let added = if operator == Operator::Add { right.terms } else { right.terms.times(-1) };
-                let terms = left.terms.plus(added, &mut self.hint, span)?;
-                let are_two_numbers = left.has_number && right.has_number;
-                let has_number = if are_two_numbers { expr != Expr::ZERO } else { left.has_number || right.has_number };
-                if are_two_numbers && has_number {
-                    self.hint = Hint::Summed;
-                }
-                Ok(Sum { expr, terms, has_number })
+                let sign = if operator == Operator::Add { 1 } else { -1 };
+                let terms = left.terms.plus(right.terms.times(sign), &mut self.hint, span)?;
+                Ok(Sum { expr, terms, number: left.number.plus(right.number.times(sign), &mut self.hint) })
             }
             Infix::Plain(Operator::Multiply) if left.terms.first().is_some() => self.scale(left, right, span),
             Infix::Plain(Operator::Multiply) if right.terms.first().is_some() => self.scale(right, left, span),

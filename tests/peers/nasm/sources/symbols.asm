@@ -15,6 +15,8 @@ start:  call used
         mov eax, table + 4
         mov eax, [shared]
         push maybe
+        lea eax, [ecx - $$ + used + ebx]
+        lea eax, [ecx + used + 4 + ebx]
         mov eax, table wrt ..sym
         call used wrt ..plt
 %if __?BITS?__ == 64
