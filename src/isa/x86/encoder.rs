@@ -349,7 +349,7 @@ impl Query<'_> {
             _ => 0,
         };
         let defer = match modifier {
-            None if dialect == Dialect::Nasm => Defer::Never,
+            None | Some(Modifier::GotOff) if dialect == Dialect::Nasm => Defer::Never,
             None if is_jump && !is_shared => Defer::Weak,
             None | Some(Modifier::Plt) if is_jump && dialect != Dialect::Nasm => Defer::Interposable,
             _ => Defer::Global,

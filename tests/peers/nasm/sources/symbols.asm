@@ -37,7 +37,7 @@ extern _GLOBAL_OFFSET_TABLE_
 .here:  pop ebx
         jmp .on
 .on:    add ebx, _GLOBAL_OFFSET_TABLE_ + $$ - .here wrt ..gotpc
-        lea eax, [ebx + alias wrt ..gotoff]
+        lea eax, [ebx + table wrt ..gotoff]
         mov eax, [ebx + used wrt ..got]
         mov eax, [thread wrt ..tlsie]
 %endif
