@@ -31,6 +31,7 @@ default rel
         mov rax, [fs:0x28]
         mov eax, [abs table]
         mov rax, [thread wrt ..gottpoff]
+default abs
 %else
 extern _GLOBAL_OFFSET_TABLE_
         call .here
