@@ -26,6 +26,7 @@ const GROUPS: &[(&str, Group)] = &[
     ("x86", x86::rows),
     ("relax", relax::rows),
     ("run", run::rows),
+    ("grade", grade::rows),
     ("verify", verify::rows),
     ("nasm", nasm::rows),
     ("grade", grade::rows),

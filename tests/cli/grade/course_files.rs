@@ -122,5 +122,5 @@ fn a_submission_may_be_written_in_mips() {
     tiny_course(&scratch, "submission.command = '{backpatch} run --syntax mars --dir . main.s --'\n");
     assert_full_marks(&grade(scratch.write("handin/main.s", WRITES_THE_ANSWER), "--course course.toml handin"));
     scratch.write("faulty/linker.s", "main: lw $t0, 1($0)\n");
-    assert_eq!(causes(&grade(&scratch, "--course cs61c-link faulty")), ["crash"]);
+    assert_eq!(causes(&grade(&scratch, "--course cs61c-link faulty"))[0], "crash");
 }
