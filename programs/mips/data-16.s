@@ -1,6 +1,7 @@
 # The largest value that 16 bits of data take by any reading of the ABI.
-# Linkers differ on which half of a big-endian word that is, so only the other byte order is tried.
-# @target mipsel
+# The ABI puts it in the low half of a word.
+# @target mips mipsel
+# @xfail[mips] gold: it patches the high half
 # @expect u32 words = 0x7fff, 0x5a5a5a5a
 # @unsupported lld llvm-mc: it lacks R_MIPS_16
 # @xfail gas+lld-19: an internal error

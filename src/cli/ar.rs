@@ -13,7 +13,7 @@ use backpatch_base::output::{self, Mode};
 
 use super::status::{Failure, Outcome, Status};
 
-const HELP: &str = "\
+pub const HELP: &str = "\
 Makes and reads archives. They always have an index, and never dates or owners.
 
 Usage: backpatch ar OPERATION ARCHIVE [FILE...]

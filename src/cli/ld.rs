@@ -11,7 +11,7 @@ use backpatch_base::output::{self, Mode};
 use super::console;
 use super::status::{Failure, Outcome, Status};
 
-const HELP: &str = "\
+pub const HELP: &str = "\
 Links objects and archives into a static program. The flags are GNU ld's.
 
 Usage: backpatch ld [OPTIONS] FILE... [-o OUT]

@@ -7,6 +7,7 @@ mod console;
 mod diff;
 mod grade;
 mod ld;
+mod manual;
 mod passes;
 mod run;
 mod status;
@@ -33,13 +34,17 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Assemble MIPS or x86 source
+    #[command(override_help = assemble::HELP, after_long_help = assemble::HELP)]
     As,
     Run(Box<run::Arguments>),
     /// Link objects and archives into a static program
+    #[command(override_help = ld::HELP, after_long_help = ld::HELP)]
     Ld,
     /// Make and read archives
+    #[command(override_help = ar::HELP, after_long_help = ar::HELP)]
     Ar,
     /// Show how the encodings change from pass to pass
+    #[command(override_help = passes::HELP, after_long_help = passes::HELP)]
     Passes,
     Diff(diff::Arguments),
     Grade(Box<grade::Arguments>),
@@ -48,6 +53,8 @@ enum Command {
     Hunt(Box<suite::hunt::Arguments>),
     Results(Box<suite::results::Arguments>),
     Init(suite::init::Arguments),
+    Completions(manual::Completions),
+    Man(manual::Man),
 }
 
 /// The subcommands that stand in for GNU's tools. They read their own arguments, because their
@@ -87,6 +94,8 @@ fn dispatch(mut arguments: Vec<OsString>) -> Outcome {
         Command::Test(arguments) => status::interruptible(|| suite::test::main(&arguments)),
         Command::Hunt(arguments) => status::interruptible(|| suite::hunt::main(&arguments)),
         Command::Results(arguments) => suite::results::main(&arguments),
+        Command::Completions(arguments) => manual::completions(&arguments),
+        Command::Man(arguments) => manual::man(&arguments),
         Command::Init(arguments) => suite::init::main(&arguments),
     }
 }

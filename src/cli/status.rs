@@ -72,9 +72,3 @@ impl From<io::Error> for Failure {
         Self::new(error)
     }
 }
-
-impl From<lexopt::Error> for Failure {
-    fn from(error: lexopt::Error) -> Self {
-        Self::new(error)
-    }
-}

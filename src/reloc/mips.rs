@@ -18,9 +18,12 @@ const HIGH: Field = LOW.upper_half_with_carry();
 /// One byte of data.
 pub static BYTE: Kind = Kind::assembler_only("a byte", Absolute, Field::bytes(1, Range::Either));
 
+/// Two bytes of data. `R_MIPS_16` will not do, because it names the low half of a whole word.
+pub static HALFWORD: Kind = Kind::assembler_only("a halfword", Absolute, Field::bytes(2, Range::Either));
+
 kinds! {
     R_MIPS_NONE = 0, Formula::None, Field::NONE;
-    R_MIPS_16 = 1, Absolute, Field::bytes(2, Range::Either);
+    R_MIPS_16 = 1, Absolute, Field::in_word(0, 16, Range::Either);
     R_MIPS_32 = 2, Absolute, WORD;
     R_MIPS_26 = 4, Region, Field::in_word(0, 26, Range::Any).scaled(2);
     R_MIPS_HI16 = 5, Absolute, HIGH;

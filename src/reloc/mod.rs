@@ -124,7 +124,7 @@ impl Kind {
     /// The kind for plain data of this many bytes.
     pub fn data(target: Target, bytes: usize) -> Option<&'static Self> {
         let kinds = match target {
-            Target::Mips | Target::Mipsel => [&mips::BYTE, &mips::R_MIPS_16, &mips::R_MIPS_32, &mips::R_MIPS_64],
+            Target::Mips | Target::Mipsel => [&mips::BYTE, &mips::HALFWORD, &mips::R_MIPS_32, &mips::R_MIPS_64],
             Target::I386 | Target::I8086 => [&i386::R_386_8, &i386::R_386_16, &i386::R_386_32, &i386::QUAD],
             Target::X86_64 => [&x86_64::R_X86_64_8, &x86_64::R_X86_64_16, &x86_64::R_X86_64_32, &x86_64::R_X86_64_64],
         };

@@ -19,7 +19,7 @@ use super::status::{Failure, Outcome, Status};
 pub use flags::Invocation;
 use flags::{Query, Warnings};
 
-const HELP: &str = include_str!("help.txt");
+pub const HELP: &str = include_str!("help.txt");
 
 pub fn main(target: Option<Target>, arguments: Vec<OsString>) -> Outcome {
     let invocation = Invocation::parse(target, arguments)?;

@@ -17,7 +17,7 @@ use super::assemble::{self, Invocation};
 use super::status::{Failure, Outcome, Status};
 pub use report::Report;
 
-const HELP: &str = include_str!("help.txt");
+pub const HELP: &str = include_str!("help.txt");
 
 /// The flags that `passes` has beyond those of `as`.
 #[derive(Default)]

@@ -30,7 +30,6 @@ use crate::asm::dwarf::{Conventions, Step};
 use crate::asm::{Assembly, Error, Padding, Placement, Result};
 use crate::expr::SymbolId;
 use crate::isa::mips::{Barriers, Pipeline, Register};
-use crate::reloc::{Field, Formula, Kind, Range};
 use crate::syntax::cursor::{Cursor, Word};
 use mode::Mode;
 
@@ -56,9 +55,6 @@ struct Mips {
     choices: Vec<choices::OpenChoice>,
     bare_halves: Vec<late::BareHalf>,
 }
-
-/// `R_MIPS_16` names a whole word, so no relocation fits two bytes of data.
-static HALFWORD: Kind = Kind::assembler_only("a halfword", Formula::Absolute, Field::bytes(2, Range::Either));
 
 pub(super) fn machine(assembly: &mut Assembly, flags: &[String]) -> Result<Box<dyn Machine>> {
     let (mut options, mode) = flags::parse(flags).map_err(|message| Error::new(Span::NONE, message))?;
@@ -163,7 +159,7 @@ impl Machine for Mips {
         let count = if cursor.eat(b':') { reader.number_in(cursor, 1..=u32::MAX.into())? } else { 1 };
         reader.asm.check_room(count as u64 * size as u64, span)?;
         for _ in 0..count {
-            if size == 2 { reader.asm.field(&HALFWORD, value, span) } else { reader.asm.data(size, value, span) }
+            reader.asm.data(size, value, span);
         }
         Ok(())
     }

@@ -10,7 +10,7 @@ use crate::asm::{Error, Result};
 use crate::expr::Expr;
 use crate::isa::mips::{Gpr, Register};
 use crate::reloc::mips::*;
-use crate::reloc::{Field, Formula, Kind, Range};
+use crate::reloc::Kind;
 use crate::syntax::cursor::{Cursor, Word};
 use crate::syntax::float::Precision;
 
@@ -26,14 +26,6 @@ pub(super) enum Item {
 }
 
 pub(super) type Items = SmallVec<[(Item, Span); 4]>;
-
-/// In an instruction, this relocation names the whole word.
-static HALF: Kind = Kind {
-    name: "R_MIPS_16",
-    number: Some(1),
-    formula: Formula::Absolute,
-    field: Field::in_word(0, 16, Range::Either),
-};
 
 static OPERATORS: [(&str, &Kind); 23] = [
     ("lo", &R_MIPS_LO16),
@@ -51,7 +43,7 @@ static OPERATORS: [(&str, &Kind); 23] = [
     ("got_ofst", &R_MIPS_GOT_OFST),
     ("pcrel_hi", &R_MIPS_PCHI16),
     ("pcrel_lo", &R_MIPS_PCLO16),
-    ("half", &HALF),
+    ("half", &R_MIPS_16),
     ("tlsgd", &R_MIPS_TLS_GD),
     ("tlsldm", &R_MIPS_TLS_LDM),
     ("gottprel", &R_MIPS_TLS_GOTTPREL),
