@@ -54,7 +54,8 @@ pub fn rows() -> Vec<Row> {
                     student
                         .args([COURSE, "none"])
                         .arg(input)
-                        .args(["int", "out"].map(|name| folder.join(name)))
+                        .args(["/dev/null"; 2])
+                        .env_clear()
                         .stderr(Stdio::null())
                         .status()
                         .unwrap();

@@ -29,7 +29,6 @@ const GROUPS: &[(&str, Group)] = &[
     ("grade", grade::rows),
     ("verify", verify::rows),
     ("nasm", nasm::rows),
-    ("grade", grade::rows),
     ("suite", suite::rows),
     ("encode", encode::rows),
 ];

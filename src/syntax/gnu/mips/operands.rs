@@ -9,8 +9,8 @@ use super::Mips;
 use crate::asm::{Error, Result};
 use crate::expr::Expr;
 use crate::isa::mips::{Gpr, Register};
-use crate::reloc::mips::*;
 use crate::reloc::Kind;
+use crate::reloc::mips::*;
 use crate::syntax::cursor::{Cursor, Word};
 use crate::syntax::float::Precision;
 
