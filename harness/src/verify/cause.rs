@@ -89,6 +89,8 @@ causes! {
     WrongPermissions "wrong-permissions" Linker "the segment's permissions do not fit the section";
     WrongEntry "wrong-entry" Linker "the entry point is not the entry symbol";
     WrongHeader "wrong-header" Linker "a header or a dynamic entry disagrees with the image's contents";
+    Ignored "ignored" Linker "the image is not as the command line or the script asks";
+    Unrefused "unrefused" Linker "a condition that the script sets does not hold; the link should have been refused";
     WrongSymbol "wrong-symbol" Linker "a symbol that other modules see is missing, or has the wrong value or version";
     WrongFrame "wrong-frame" Linker "the unwind information is missing or differs from the object's";
     WrongFrameIndex "wrong-frame-index" Linker "the unwind index does not lead to the unwind information";

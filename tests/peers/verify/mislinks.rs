@@ -80,3 +80,40 @@ fn gold_leaves_the_unwind_addresses_of_a_mips_pie_unrelocated() {
         format!("{} -B{} -O1 -pie {}", gnu(Mips, "g++"), Gold.install(&scratch, Mips), super::program("throws.cc"));
     scratch.run(&format!("backpatch verify -- {link}")).exits(1).says("[does-not-move]").says(".eh_frame");
 }
+
+/// A fault is made by linking in one way, and claiming another.
+#[rstest]
+#[case::address("-Ttext=0x500000", "-Ttext=0x600000", "ignored")]
+#[case::position_independence("", "-pie", "ignored")]
+#[case::stack("-z execstack", "-z noexecstack", "ignored")]
+#[case::soname("-shared -soname x", "-shared -soname y", "ignored")]
+#[case::search_path("-shared", "-shared -rpath /lib", "ignored")]
+#[case::sorting("-T plain.ld", "-T sorted.ld", "ignored")]
+#[case::load_address("-T plain.ld", "-T stored.ld", "ignored")]
+#[case::assertion("-T plain.ld", "-T asserted.ld", "unrefused")]
+#[case::full_region("-T plain.ld", "-T bounded.ld", "unrefused")]
+#[case::truncated_byte("--defsym k=0", "--defsym k=0x100", "out-of-range")]
+fn a_request_that_was_not_honoured_is_wrong(#[case] real: &str, #[case] claimed: &str, #[case] cause: &str) {
+    let scratch = Scratch::new();
+    let byte = if real.contains("k=") { ".byte k" } else { "" };
+    scratch.write(
+        "a.s",
+        format!(".globl _start\n_start: ret\n{byte}\n.section .t.b,\"a\"\n.long 2\n.section .t.a,\"a\"\n.long 1\n"),
+    );
+    for (name, table) in [
+        ("plain", ": { *(.t.*) }"),
+        ("sorted", ": { *(SORT(.t.*)) }"),
+        ("stored", ": AT(0x400100) { *(.t.*) }"),
+        ("asserted", ": { *(.t.*) } ASSERT(SIZEOF(.t) < 8, \"too large\")"),
+        ("bounded", ": { *(.t.*) } >small"),
+    ] {
+        let memory = if name == "bounded" { "MEMORY { small : ORIGIN = 0x500000, LENGTH = 4 }" } else { "" };
+        scratch.write(
+            &format!("{name}.ld"),
+            format!("{memory} SECTIONS {{ .text 0x400000 : {{ *(.text) }} .t 0x500000 {table} }}"),
+        );
+    }
+    scratch.run("as a.s -o a.o").ok();
+    scratch.run(&format!("backpatch verify -- ld.bfd a.o {real}")).ok();
+    scratch.run(&format!("backpatch verify --image a.out -- a.o {claimed}")).exits(1).says(&format!("[{cause}]"));
+}

@@ -257,7 +257,8 @@ impl<'a> Checker<'_, 'a> {
                     || output.named_symbols().iter().chain(&output.symbols).any(|symbol| symbol.value == stored)
             };
             // The loader owns the first slots, and the second of a MIPS GOT has its top bit set for it.
-            let is_blank = [0, 0x8000_0000, table].contains(&stored);
+            let is_blank =
+                [0, table].contains(&stored) || (stored == 0x8000_0000 && output.target.arch() == Arch::Mips);
             let is_reserved = (offset as u64) < reserved * output.word_size();
             if !is_blank
                 && (is_reserved

@@ -5,12 +5,12 @@ use goblin::elf::dynamic::*;
 use goblin::elf::program_header::{PT_DYNAMIC, PT_GNU_RELRO, PT_INTERP, PT_LOAD, PT_TLS};
 use goblin::elf::section_header::{SHT_DYNAMIC, SHT_FINI_ARRAY, SHT_INIT_ARRAY, SHT_PREINIT_ARRAY};
 
-use super::{Checker, Flaw, Subject};
+use super::{Checker, Subject};
 use crate::verify::cause::Cause;
 use crate::verify::elf::{is_in_family, show, string_at};
 use crate::verify::input::library::Library;
 use crate::verify::input::{Definition, GlobalId};
-use crate::verify::output::{Action, Fixup, Form, Region, Spot};
+use crate::verify::output::{Action, Fixup, Region, Spot};
 
 const PAGE: u64 = 0x1000;
 
@@ -178,24 +178,15 @@ impl Checker<'_, '_> {
     fn check_dynamic_section(&mut self) {
         let (output, options, dynamic) = (self.output, self.inputs.options, &self.output.dynamic);
         let of_kind = |kind| output.loaded_regions().find(|region| region.kind == kind && region.size > 0);
-        let mut expect = |what: &str, holds: bool| {
-            if !holds {
-                self.results.flaws.push(Flaw {
-                    cause: Cause::WrongHeader,
-                    subject: Subject::Image,
-                    spot: None,
-                    note: Some(what.to_owned()),
-                });
-            }
-        };
-        let is_at_zero = output.loads().any(|load| load.p_vaddr == 0);
-        expect("the file's type", output.form == Form::Movable || !((options.pie || options.shared) && is_at_zero));
         let table = of_kind(SHT_DYNAMIC).map(|region| region.address);
-        expect("PT_DYNAMIC", table.is_none() || table == output.segment(PT_DYNAMIC).map(|segment| segment.p_vaddr));
+        self.expect(
+            "PT_DYNAMIC",
+            table.is_none() || table == output.segment(PT_DYNAMIC).map(|segment| segment.p_vaddr),
+        );
         let interpreter =
             output.segment(PT_INTERP).map(|segment| string_at(output.elf.bytes, segment.p_offset as usize));
         let needs_interpreter = !dynamic.needed.is_empty() && !options.shared && !self.inputs.script.has_sections;
-        expect(
+        self.expect(
             "PT_INTERP",
             options.interpreter.is_none_or(|wanted| interpreter.map_or(!needs_interpreter, |found| found == wanted)),
         );
@@ -204,17 +195,17 @@ impl Checker<'_, '_> {
         }
         for name in &dynamic.needed {
             let is_linked = self.inputs.libraries.iter().any(|library| library.is_named(name));
-            expect(&format!("DT_NEEDED names {}, which is no input", show(name)), is_linked);
+            self.expect(&format!("DT_NEEDED names {}, which is no input", show(name)), is_linked);
         }
         let is_recorded =
             |library: &Library<'_>| library.as_needed || dynamic.needed.iter().any(|name| library.is_named(name));
-        expect("DT_NEEDED lacks a library", self.inputs.libraries.iter().all(is_recorded));
+        self.expect("DT_NEEDED lacks a library", self.inputs.libraries.iter().all(is_recorded));
         for (what, kind, tags) in [
             ("DT_INIT_ARRAY", SHT_INIT_ARRAY, [DT_INIT_ARRAY, DT_INIT_ARRAYSZ]),
             ("DT_FINI_ARRAY", SHT_FINI_ARRAY, [DT_FINI_ARRAY, DT_FINI_ARRAYSZ]),
             ("DT_PREINIT_ARRAY", SHT_PREINIT_ARRAY, [DT_PREINIT_ARRAY, DT_PREINIT_ARRAYSZ]),
         ] {
-            expect(
+            self.expect(
                 what,
                 of_kind(kind)
                     .is_none_or(|array| tags.map(|tag| dynamic.entry(tag)) == [Some(array.address), Some(array.size)]),
@@ -225,9 +216,7 @@ impl Checker<'_, '_> {
             ("DT_FINI", DT_FINI, options.fini.unwrap_or(b"_fini")),
         ] {
             let function = self.inputs.names.get(name).and_then(|global| self.address_of(global));
-            if function.is_some() && function != dynamic.entry(tag) {
-                self.image_flaw(Cause::WrongHeader, None, what);
-            }
+            self.expect(what, function.is_none() || function == dynamic.entry(tag));
         }
     }
 }

@@ -5,11 +5,13 @@ mod coverage;
 mod diagnose;
 mod exports;
 mod frames;
+mod headers;
 mod judge;
 mod loading;
 mod merged;
 mod placement;
 mod provided;
+mod requests;
 mod scripted;
 mod sections;
 
@@ -161,6 +163,8 @@ pub fn check<'a>(
     checker.check_symbols();
     if output.form != Form::Partial {
         checker.check_loading();
+        checker.check_headers();
+        checker.check_requests();
     }
     checker.check_coverage();
     checker.results

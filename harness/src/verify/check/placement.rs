@@ -66,6 +66,22 @@ impl Checker<'_, '_> {
         if output.form != Form::Partial && !inputs.script.has_sections && output.has_section_headers() {
             self.check_start_up_order(&placed);
         }
+        let sorted_by = |id| inputs.pattern(id).filter(|pattern| inputs.script.patterns[pattern.0].is_sorted);
+        for pair in placed.windows(2) {
+            let [(before, first), (spot, second)] = [pair[0], pair[1]];
+            let is_sorted_pair = before != spot && sorted_by(first).is_some() && sorted_by(first) == sorted_by(second);
+            // Linkers sort the lists of constructors by priority, whatever the script says.
+            let is_by_name =
+                priority(inputs.section(first).name) == u32::MAX && priority(inputs.section(second).name) == u32::MAX;
+            if is_sorted_pair && is_by_name && inputs.section(first).name > inputs.section(second).name {
+                self.flaw(
+                    Cause::Ignored,
+                    Subject::Input(second, 0),
+                    Some(spot),
+                    Some("SORT puts it earlier".to_owned()),
+                );
+            }
+        }
     }
 
     /// Arrays run in order of priority, and the pieces of `.init` and `.fini` run into one another.

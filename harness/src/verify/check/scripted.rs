@@ -72,6 +72,8 @@ struct Walk<'a> {
     /// The symbols assigned so far in this pass.
     assigned: HashSet<Name<'a>>,
     depth: Cell<u8>,
+    /// Whether some part of the last expression was known only within bounds.
+    is_uncertain: Cell<bool>,
 }
 
 impl<'a> Checker<'_, 'a> {
@@ -93,7 +95,27 @@ impl<'a> Checker<'_, 'a> {
             for statement in &script.statements {
                 match statement {
                     Statement::Assign(assignment) => self.assign(&mut walk, assignment),
-                    Statement::Open(name, address) => self.open(&mut walk, name, address.as_ref()),
+                    Statement::Open(name, address) => {
+                        let given =
+                            address.as_ref().and_then(|address| self.exactly(&walk, address)).filter(|_| is_final);
+                        self.open(&mut walk, name, address.as_ref());
+                        if let Some((given, region)) =
+                            given.zip(self.open_region(&walk)).filter(|_| self.inputs.options.section_starts.is_empty())
+                        {
+                            let is_there = [given, align_up(given, region.alignment)]
+                                .map(|address| self.output.wrap(address))
+                                .contains(&region.address);
+                            self.require(&format!("{} should start at {given:#x}", show(name)), is_there);
+                        }
+                    }
+                    Statement::Assert(_) | Statement::LoadAt(_) | Statement::InRegion(_) if !is_final => {}
+                    Statement::Assert(condition) => {
+                        if self.exactly(&walk, condition) == Some(0) {
+                            self.image_flaw(Cause::Unrefused, None, "an ASSERT is false");
+                        }
+                    }
+                    Statement::LoadAt(address) => self.check_load_address(&walk, address),
+                    Statement::InRegion(name) => self.check_memory_region(&walk, name),
                     Statement::Close => self.close(&mut walk),
                     Statement::Gather(id) => {
                         let wildcards = &script.patterns[id.0].sections;
@@ -117,6 +139,48 @@ impl<'a> Checker<'_, 'a> {
                 }
             }
         }
+    }
+
+    /// The value of an expression, if nothing in it is uncertain.
+    fn exactly(&self, walk: &Walk<'a>, expression: &Expression<'a>) -> Option<u64> {
+        walk.is_uncertain.set(false);
+        self.evaluate(walk, expression).filter(|_| !walk.is_uncertain.get()).map(|value| value.low)
+    }
+
+    /// The open section, if it is loaded and no other has its name.
+    fn open_region(&self, walk: &Walk<'a>) -> Option<Region<'a>> {
+        let region = *self.output.region(walk.section?);
+        (region.size > 0 && region.flags.is_loaded() && self.output.all_named(region.name).len() == 1).then_some(region)
+    }
+
+    fn check_load_address(&mut self, walk: &Walk<'a>, address: &Expression<'a>) {
+        let Some(region) = self.open_region(walk).filter(Region::has_contents) else { return };
+        // The counter has moved to the section's own address, so an expression that uses it is left alone.
+        let before =
+            Walk { dot: None, symbols: walk.symbols.clone(), assigned: walk.assigned.clone(), ..Walk::default() };
+        if let Some((given, found)) = self.exactly(&before, address).zip(self.load_address(&region)) {
+            self.require(
+                &format!("{} should be stored at {given:#x}", show(region.name)),
+                self.output.wrap(given) == self.output.wrap(found),
+            );
+        }
+    }
+
+    fn check_memory_region(&mut self, walk: &Walk<'a>, name: Name<'a>) {
+        let memory = self.inputs.script.memory.iter().find(|memory| memory.0 == name);
+        let bounds = memory.and_then(|(_, origin, length)| self.exactly(walk, origin).zip(self.exactly(walk, length)));
+        if let Some(((origin, length), region)) = bounds.zip(self.open_region(walk).filter(Region::takes_memory))
+            && self.output.wrap(region.address.wrapping_sub(origin)).saturating_add(region.size) > length
+        {
+            self.image_flaw(Cause::Unrefused, None, format!("{} does not fit in {}", show(region.name), show(name)));
+        }
+    }
+
+    fn load_address(&self, region: &Region<'a>) -> Option<u64> {
+        let holding =
+            self.output.loads().filter(|load| (load.p_vaddr..=load.p_vaddr + load.p_memsz).contains(&region.address));
+        let load = holding.max_by_key(|load| (load.p_offset <= region.file_offset, load.p_vaddr, load.p_offset))?;
+        Some(load.p_paddr.wrapping_add(region.address - load.p_vaddr))
     }
 
     fn open(&self, walk: &mut Walk<'a>, name: Name<'a>, address: Option<&Expression<'a>>) {
@@ -242,6 +306,11 @@ impl<'a> Checker<'_, 'a> {
     }
 
     fn evaluate(&self, walk: &Walk<'a>, expression: &Expression<'a>) -> Option<Bounds> {
+        self.bounds_of(walk, expression)
+            .inspect(|value| walk.is_uncertain.set(walk.is_uncertain.get() || value.low != value.high))
+    }
+
+    fn bounds_of(&self, walk: &Walk<'a>, expression: &Expression<'a>) -> Option<Bounds> {
         let (function, arguments) = match expression {
             Expression::Number(value) => return Some(Bounds::number(*value)),
             Expression::Name(name) => return self.symbol(walk, name),
@@ -261,7 +330,9 @@ impl<'a> Checker<'_, 'a> {
             (b"?", 3) => argument(0)
                 .filter(|test| test.low == test.high)
                 .and_then(|test| argument(if test.low != 0 { 1 } else { 2 })),
-            (b"ALIGN" | b"NEXT" | b"BLOCK", 1) => walk.dot?.combine(argument(0)?, align),
+            (b"ALIGN" | b"NEXT" | b"BLOCK", 1) => {
+                self.evaluate(walk, &Expression::Name(b"."))?.combine(argument(0)?, align)
+            }
             (b"ALIGN", 2) => argument(0)?.combine(argument(1)?, align),
             (b"MAX", 2) => argument(0)?.combine(argument(1)?, |a, b| Some(a.max(b))),
             (b"MIN", 2) => argument(0)?.combine(argument(1)?, |a, b| Some(a.min(b))),
@@ -285,16 +356,7 @@ impl<'a> Checker<'_, 'a> {
             (b"ADDR", 1) => Some(Bounds::address(region?.address)),
             (b"SIZEOF", 1) => Some(Bounds::number(region.map_or(0, |region| region.size))),
             (b"ALIGNOF", 1) => Some(Bounds::number(region?.alignment)),
-            (b"LOADADDR", 1) => {
-                let region = region?;
-                let holds = |start: u64, size: u64, at: u64| (start..=start + size).contains(&at);
-                let load = self
-                    .output
-                    .loads()
-                    .filter(|load| holds(load.p_vaddr, load.p_memsz, region.address))
-                    .max_by_key(|load| (load.p_offset <= region.file_offset, load.p_vaddr, load.p_offset))?;
-                Some(Bounds::address(load.p_paddr.wrapping_add(region.address - load.p_vaddr)))
-            }
+            (b"LOADADDR", 1) => self.load_address(region?).map(Bounds::address),
             (b"ORIGIN" | b"LENGTH", 1) => self.memory_bound(walk, memory?, function == b"ORIGIN"),
             _ => None,
         }

@@ -56,6 +56,14 @@ pub struct Options<'a> {
     pub fini: Option<Name<'a>>,
     pub undefined: Vec<Name<'a>>,
     pub wrapped: Vec<Name<'a>>,
+    pub soname: Option<Name<'a>>,
+    pub run_paths: Vec<Name<'a>>,
+    pub section_starts: Vec<(Name<'a>, u64)>,
+    pub executable_stack: Option<bool>,
+    pub binds_now: bool,
+    /// `-z relro`.
+    pub protects: bool,
+    pub has_base: bool,
     pub symbolic: Symbolic,
     pub collects_garbage: Option<bool>,
     pub shared: bool,
@@ -175,11 +183,31 @@ impl<'a> Options<'a> {
             b"z" if value == b"muldefs" => self.allows_duplicates = true,
             b"z" if value == b"undefs" => self.allows_undefined = true,
             b"z" if value.starts_with(b"max-page-size") => self.custom_layout = true,
-            b"Ttext" | b"Tdata" | b"Tbss" | b"section-start" => self.custom_layout = true,
+            b"z" if matches!(value, b"execstack" | b"noexecstack") => {
+                self.executable_stack = Some(value == b"execstack")
+            }
+            b"z" if matches!(value, b"now" | b"lazy") => self.binds_now = value == b"now",
+            b"z" if matches!(value, b"relro" | b"norelro") => self.protects = value == b"relro",
+            b"h" | b"soname" => self.soname = Some(value),
+            b"rpath" => self.run_paths.push(value),
+            b"Ttext-segment" | b"image-base" => self.has_base = true,
+            b"Ttext" => self.start_section(b".text", value),
+            b"Tdata" => self.start_section(b".data", value),
+            b"Tbss" => self.start_section(b".bss", value),
+            b"section-start" => {
+                let (section, address) = value.split_at(memchr::memchr(b'=', value).unwrap_or(0));
+                self.start_section(section, address.get(1..).unwrap_or_default());
+            }
             b"mips-got-size" => self.small_gots = true,
             b"plugin" => self.has_plugin = true,
             _ => {}
         }
+    }
+
+    fn start_section(&mut self, section: Name<'a>, address: Name<'_>) {
+        self.custom_layout = true;
+        let address = u64::from_str_radix(show(address).trim_start_matches("0x"), 16);
+        self.section_starts.extend(address.map(|address| (section, address)));
     }
 
     fn switch(&mut self, name: Name<'a>, mode: &mut Mode) {

@@ -225,7 +225,9 @@ impl<'a> Gathered<'a> {
 
     fn named_archive(&mut self, name: Name<'_>) -> Result<usize, Error> {
         let spellings = [name.to_vec(), [b"lib", name, b".a"].concat(), [name, b".a"].concat()];
-        let found = self.first_fitting([as_path(name).to_owned()].into_iter().chain(self.in_search_paths(&spellings)));
+        let found = self.first_fitting(
+            spellings.iter().map(|name| as_path(name).to_owned()).chain(self.in_search_paths(&spellings)),
+        );
         self.archive(found.ok_or_else(|| Error::Arguments(format!("cannot find the library {}", show(name))))?)
     }
 

@@ -4,7 +4,10 @@ use backpatch_base::{Arch, Target};
 use foldhash::HashMap;
 use goblin::elf::RelocSection;
 use goblin::elf::header::ET_REL;
-use goblin::elf::reloc::{R_MIPS_CALL_HI16, R_MIPS_GOT_HI16, R_MIPS_GOT_PAGE, R_MIPS_GOT16, R_MIPS_HI16, R_MIPS_LO16};
+use goblin::elf::reloc::{
+    R_MIPS_CALL_HI16, R_MIPS_GOT_HI16, R_MIPS_GOT_PAGE, R_MIPS_GOT16, R_MIPS_HI16, R_MIPS_LO16, R_MIPS_TLS_DTPREL_HI16,
+    R_MIPS_TLS_TPREL_HI16,
+};
 use goblin::elf::section_header::*;
 use goblin::elf::sym::STB_GLOBAL;
 
@@ -259,7 +262,6 @@ pub fn lower_half(target: Target, relocation: &Relocation, symbol: &Symbol<'_>) 
         R_MIPS_HI16 => Some(R_MIPS_LO16),
         R_MIPS_GOT16 if symbol.is_local() => Some(R_MIPS_LO16),
         number @ (R_MIPS_GOT_HI16 | R_MIPS_CALL_HI16 | R_MIPS_GOT_PAGE | R_MIPS_PCHI16) => Some(number + 1),
-        // The thread-local halves each carry their own addend, and are not paired.
         _ => None,
     }
 }
@@ -270,27 +272,33 @@ fn pair_halves(target: Target, relocations: &mut [Relocation], symbols: &[Symbol
     let mut nearest: HashMap<(u32, u32), Relocation> = HashMap::default();
     let field = |relocation: &Relocation| Kind::of(target, relocation.number).map(|kind| kind.field);
     let lower = |relocation: &Relocation| lower_half(target, relocation, &symbols[relocation.symbol as usize]);
+    // Thread-local halves and page offsets each hold a whole addend. They are paired only to read a value back.
+    let companion = |relocation: &Relocation| {
+        let is_thread_local = matches!(relocation.number, R_MIPS_TLS_DTPREL_HI16 | R_MIPS_TLS_TPREL_HI16);
+        lower(relocation).or(is_thread_local.then_some(relocation.number + 1))
+    };
+    let is_split = |high: &Relocation| !is_explicit && lower(high).is_some() && high.number != R_MIPS_GOT_PAGE;
     for relocation in relocations.iter_mut().rev() {
-        if let Some(number) = lower(relocation) {
+        if let Some(number) = companion(relocation) {
             let low = nearest.get(&(relocation.symbol, number));
             relocation.partner = low.map(|low| low.offset);
-            if !is_explicit && relocation.number != R_MIPS_GOT_PAGE {
+            if is_split(relocation) {
                 let shift = if relocation.number == R_MIPS_GOT16 { 16 } else { 0 };
                 relocation.addend = (relocation.addend << shift) + low.map_or(0, |low| low.addend);
+            } else if field(relocation) == Some(Field::High) && !is_explicit {
+                relocation.addend >>= 16;
             }
         } else if field(relocation) == Some(Field::Low) {
             nearest.insert((relocation.symbol, relocation.number), *relocation);
-        } else if field(relocation) == Some(Field::High) && !is_explicit {
-            relocation.addend >>= 16;
         }
     }
     nearest.clear();
     for relocation in relocations {
-        if let Some(number) = lower(relocation) {
+        if let Some(number) = companion(relocation) {
             nearest.insert((relocation.symbol, number), *relocation);
         } else if let Some(high) = nearest.get(&(relocation.symbol, relocation.number)) {
             relocation.partner = Some(high.offset);
-            if !is_explicit && high.number != R_MIPS_GOT_PAGE {
+            if is_split(high) {
                 relocation.addend += (high.addend + 0x8000) & !0xffff;
             }
         }

@@ -134,6 +134,19 @@ impl<'a> Locator<'_, 'a> {
         has_evidence && likeness.is_close() && trial.wrong <= trial.right / 4
     }
 
+    /// A short table says little by itself, so what it points to is compared as well, if that is cheap.
+    fn could_be_at(&self, table: SectionId, target: SectionId, address: u64) -> bool {
+        const FEW_RELOCATIONS: usize = 4;
+        const SMALL: u64 = 4096;
+        let (table, section) = (self.section(table), self.section(target));
+        let is_there = |&spot: &Spot| self.reader.likeness(section, Some(spot), &mut Vec::new()).differing == 0;
+        let is_compared = table.relocations.len() <= FEW_RELOCATIONS
+            && table.flags.is_loaded()
+            && section.size <= SMALL
+            && section.flags.is_code();
+        !is_compared || self.reader.spots_for(section, address, section.size).iter().any(is_there)
+    }
+
     pub(super) fn trial(&self, id: SectionId, start: Spot) -> Trial {
         let output = self.reader.output;
         let mut trial = Trial::default();
@@ -155,6 +168,9 @@ impl<'a> Locator<'_, 'a> {
                     let is_sure = !self.section(target).flags.is_thread_local();
                     Some(reading.is_some_and(|reading| self.reader.agrees(reading.fit, expected, address)))
                         .filter(|&agrees| agrees || is_sure)
+                }
+                (None, Some(Some(address))) if is_wanted(self.section(target)) => {
+                    (!self.could_be_at(id, target, address.wrapping_sub(offset))).then_some(false)
                 }
                 (None, Some(Some(address))) => {
                     reading.and_then(|reading| self.reader.is_its_piece(&site, &reading, address))

@@ -37,6 +37,11 @@ pub enum Statement<'a> {
     /// `BYTE`, `SHORT`, `LONG` or `QUAD`, with its size.
     Data(u8, Expression<'a>),
     Fill(Expression<'a>),
+    Assert(Expression<'a>),
+    /// The open section's `AT(address)`.
+    LoadAt(Expression<'a>),
+    /// The open section's `>region`.
+    InRegion(Name<'a>),
 }
 
 #[derive(Debug)]
@@ -62,6 +67,8 @@ pub struct Pattern<'a> {
     /// Each wildcard, with the files that it does not apply to.
     pub sections: Vec<(Name<'a>, Vec<Name<'a>>)>,
     pub fate: Fate,
+    /// Whether its one wildcard is sorted by name.
+    pub is_sorted: bool,
 }
 
 impl<'a> Script<'a> {

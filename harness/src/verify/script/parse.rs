@@ -120,7 +120,12 @@ impl<'a> Parser<'_, 'a> {
         }
         match scanner.keyword(&["PROVIDE", "PROVIDE_HIDDEN", "HIDDEN", "ENTRY", "ASSERT", "INCLUDE"]) {
             Some(b"ENTRY") => self.script.entry = Some(bracketed(scanner, Scanner::path)?),
-            Some(b"ASSERT") => scanner.skip_brackets()?,
+            Some(b"ASSERT") => {
+                let mut condition = *scanner;
+                condition.expect("(")?;
+                self.script.statements.push(Statement::Assert(Expression::parse(&mut condition)?));
+                scanner.skip_brackets()?;
+            }
             Some(b"INCLUDE") => self.included(scanner.path()?, level)?,
             Some(keyword) => {
                 let assignment = bracketed(scanner, |scanner| assignment(scanner, keyword != b"HIDDEN"))?;
@@ -218,19 +223,21 @@ impl<'a> Parser<'_, 'a> {
                 None => address = Some(Expression::parse(scanner)?),
             }
         }
+        let mut load_address = None;
         while !scanner.peek().starts_with(b"{") {
-            scanner.name()?;
-            if scanner.peek().starts_with(b"(") {
+            if scanner.name()? == b"AT" {
+                load_address = Some(bracketed(scanner, Expression::parse)?);
+            } else if scanner.peek().starts_with(b"(") {
                 scanner.skip_brackets()?;
             }
         }
         if name != b"OVERLAY" {
-            return self.output_body(scanner, name, address, fate);
+            return self.output_body(scanner, name, [address, load_address], fate);
         }
         scanner.expect("{")?;
         while !scanner.eat("}") {
             let name = scanner.section_name()?;
-            self.output_body(scanner, name, None, fate)?;
+            self.output_body(scanner, name, [None, None], fate)?;
         }
         self.trailer(scanner)
     }
@@ -239,10 +246,11 @@ impl<'a> Parser<'_, 'a> {
         &mut self,
         scanner: &mut Scanner<'a>,
         name: Name<'a>,
-        address: Option<Expression<'a>>,
+        [address, load_address]: [Option<Expression<'a>>; 2],
         fate: Fate,
     ) -> Result<(), Unreadable> {
         self.script.statements.push(Statement::Open(name, address));
+        self.script.statements.extend(load_address.map(Statement::LoadAt));
         self.block(scanner, Level::Output(fate))?;
         self.trailer(scanner)?;
         self.script.statements.push(Statement::Close);
@@ -252,8 +260,11 @@ impl<'a> Parser<'_, 'a> {
     /// `>region AT>region :segment =fill`.
     fn trailer(&mut self, scanner: &mut Scanner<'a>) -> Result<(), Unreadable> {
         loop {
-            scanner.keyword(&["AT"]);
-            if scanner.eat(">") || scanner.eat(":") {
+            let is_load_region = scanner.keyword(&["AT"]).is_some();
+            if scanner.eat(">") {
+                let region = scanner.name()?;
+                self.script.statements.extend((!is_load_region).then_some(Statement::InRegion(region)));
+            } else if scanner.eat(":") {
                 scanner.name()?;
             } else if scanner.eat("=") {
                 self.script.statements.push(Statement::Fill(Expression::parse(scanner)?));
@@ -288,7 +299,11 @@ impl<'a> Parser<'_, 'a> {
         }
         let (file, excluded) = wildcard(scanner)?;
         let mut sections = Vec::new();
+        let mut is_sorted = false;
         if scanner.eat("(") {
+            let mut ahead = *scanner;
+            is_sorted =
+                ahead.keyword(&["SORT", "SORT_BY_NAME"]).is_some() && ahead.eat("(") && ahead.keyword(&SORTS).is_none();
             while !scanner.eat(")") {
                 let (section, also_excluded) = wildcard(scanner)?;
                 sections.push((section, [&excluded[..], &also_excluded].concat()));
@@ -297,7 +312,7 @@ impl<'a> Parser<'_, 'a> {
         } else {
             sections.push((b"*", excluded));
         }
-        self.script.patterns.push(Pattern { file, sections, fate });
+        self.script.patterns.push(Pattern { file, is_sorted: is_sorted && sections.len() == 1, sections, fate });
         Ok(Statement::Gather(PatternId(self.script.patterns.len() - 1)))
     }
 }
