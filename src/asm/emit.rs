@@ -5,9 +5,10 @@ use std::ops::Range;
 use backpatch_base::source::Span;
 use object::elf;
 
+use super::append::append_copies;
 use super::dwarf::write_leb;
 use super::relocate::Relocation;
-use super::section::{Fragment, PlacedFixup, Shape, append_copies};
+use super::section::{Fragment, PlacedFixup, Shape};
 use super::{Assembly, Error, Fixup, Padding, Place, Result, SectionId};
 
 /// A section in the making, or a part of one.

@@ -5,6 +5,7 @@
 //! settles each fragment's size, and [`Assembly::emit`] patches every fixup or turns it into a
 //! relocation.
 
+mod append;
 mod choice;
 mod elf;
 mod emit;

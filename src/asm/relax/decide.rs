@@ -1,8 +1,9 @@
 //! What size one fragment should have, given the addresses as they stand.
 
+use crate::asm::append::alignment_gap;
 use crate::asm::dwarf::leb_size;
 use crate::asm::eval::{Anchor, Stage, Unresolved, Value};
-use crate::asm::section::{Fragment, Shape, alignment_gap};
+use crate::asm::section::{Fragment, Shape};
 use crate::asm::{Assembly, Forms, Measure, Place, SectionId};
 use crate::expr::Expr;
 

@@ -7,7 +7,8 @@ use foldhash::quality::FixedState;
 use super::decide::{COUNT, Decision, Gauge, Rule, Site};
 use super::positions::Positions;
 use super::worklist::Worklist;
-use crate::asm::section::{Shape, alignment_gap};
+use crate::asm::append::alignment_gap;
+use crate::asm::section::Shape;
 use crate::asm::{Assembly, Measure, Need, SectionId};
 
 /// The layout of one section.
