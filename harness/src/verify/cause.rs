@@ -81,6 +81,7 @@ causes! {
     MissingSection "missing-section" Linker "the section is needed, but the image does not hold it";
     MisalignedSection "misaligned-section" Linker "the section is not aligned as its object asks";
     Overlap "overlap" Linker "two sections share their addresses";
+    UnsafeFold "unsafe-fold" Linker "two functions whose addresses are taken were folded into one";
     WrongOrder "wrong-order" Linker "start-up or exit code is out of order, or outside its array";
     StrayBytes "stray-bytes" Linker "the image holds bytes that come from no input and are not padding";
     StrayRelocation "stray-relocation" Linker "the image has a relocation that no input asked for";

@@ -117,3 +117,15 @@ fn a_request_that_was_not_honoured_is_wrong(#[case] real: &str, #[case] claimed:
     scratch.run(&format!("backpatch verify -- ld.bfd a.o {real}")).ok();
     scratch.run(&format!("backpatch verify --image a.out -- a.o {claimed}")).exits(1).says(&format!("[{cause}]"));
 }
+
+#[test]
+fn safe_folding_keeps_apart_functions_whose_addresses_are_compared() {
+    let scratch = Scratch::new();
+    let function = |name| format!(".section .text.{name},\"ax\"\n{name}: ret\n");
+    scratch
+        .write("a.s", format!(".globl _start\n_start: mov $f, %eax\ncmp $g, %eax\n{}{}", function("f"), function("g")));
+    scratch.run("as a.s -o a.o").ok();
+    scratch.run("backpatch verify -- ld.gold a.o --icf=safe").ok();
+    scratch.run("backpatch verify -- ld.gold a.o --icf=all").ok();
+    scratch.run("backpatch verify --image a.out -- a.o --icf=safe").exits(1).says("[unsafe-fold]");
+}

@@ -172,6 +172,9 @@ impl<'a> Checker<'_, 'a> {
         let is_mips_jump = matches!(site.kind.field, Field::Jump | Field::Branch) && self.output.form != Form::Partial;
         let mismatch = match self.compare(site, reading, value) {
             Ok(_) if is_mips_jump && self.needs_stub(site, id, offset) => return Err(Cause::MissingStub.into()),
+            Ok(_) if self.inputs.options.folds_safely && self.is_confused(site, reading, id, address) => {
+                return Err(Cause::UnsafeFold.into());
+            }
             Ok(_) if self.is_interposable(site, reading) => return Err(Cause::NotInterposable.into()),
             Ok(verdict) => return Ok(verdict),
             Err(mismatch) => mismatch,
@@ -198,6 +201,30 @@ impl<'a> Checker<'_, 'a> {
             }
         }
         Err(self.blame_stub(reading, mismatch))
+    }
+
+    /// Whether code takes this address for two functions, and so could not tell them apart.
+    fn is_confused(&mut self, site: &Site<'_, 'a>, reading: &Reading, id: SectionId, address: u64) -> bool {
+        let is_taken = reading.meaning == Meaning::Address
+            && site.section.flags.is_code()
+            && id != site.section_id
+            && self.output.target.arch() == Arch::X86;
+        // clang lists the addresses that matter, and C++ lets no program compare those of constructors or destructors.
+        let is_exempt = || {
+            site.referent.symbol.name.starts_with(b"_Z")
+                || self.inputs.section(id).name.starts_with(b".text._Z")
+                || self
+                    .inputs
+                    .object(site.object)
+                    .object
+                    .sections
+                    .iter()
+                    .any(|section| section.name == b".llvm_addrsig")
+        };
+        is_taken
+            && self.inputs.section(id).flags.is_code()
+            && *self.taken.entry(address).or_insert(id) != id
+            && !is_exempt()
     }
 
     /// The stub that a reading leads to, and where that leads.

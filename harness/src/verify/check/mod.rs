@@ -16,8 +16,9 @@ mod scripted;
 mod sections;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashMapExt};
 
 use super::cause::Cause;
 use super::input::object::{Relocation, Role};
@@ -119,7 +120,10 @@ struct Checker<'c, 'a> {
     needs_25: HashMap<ObjectId, Vec<(SectionId, u64)>>,
     module_bases: HashMap<ObjectId, Option<u64>>,
     may_remove: bool,
-    scratch: Vec<u8>,
+    /// The bytes of the present section that relocations account for.
+    spans: Vec<Range<usize>>,
+    /// With `--icf=safe`: for each address that code takes, the function it was meant to be.
+    taken: HashMap<u64, SectionId>,
 }
 
 pub fn check<'a>(
@@ -140,13 +144,14 @@ pub fn check<'a>(
         claims: Claims::new(output),
         provided: Provided::new(inputs, output, believes_symbols),
         filling: Filling::default(),
-        pieces: HashMap::default(),
+        pieces: HashMap::with_capacity(output.elf.bytes.len() / 512),
         stubs: HashMap::default(),
         exported: named.map(|(index, symbol)| (symbol.name, index)).collect(),
         needs_25: HashMap::default(),
         module_bases: HashMap::default(),
         may_remove: super::locate::may_remove(inputs, output),
-        scratch: Vec::new(),
+        spans: Vec::new(),
+        taken: HashMap::default(),
     };
     checker.follow_script();
     // Loaded sections come first: what they refer to is known to be kept when debug information refers to it.

@@ -169,7 +169,9 @@ impl<'a> Checker<'_, 'a> {
             }
             b"_ftext" => one_of([output.named(b".text")?.address]),
             b"_etext" | b"__etext" | b"etext" => {
-                let code_end = last_end(&|region| region.flags.is_code())?;
+                // -Ttext may put `.text` before other code.
+                let code_end = last_end(&|region| region.name == b".text" && self.inputs.options.custom_layout)
+                    .or(last_end(&|region| region.flags.is_code()))?;
                 one_of(
                     regions
                         .filter(|region| !region.flags.is_writable())

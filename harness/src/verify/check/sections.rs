@@ -63,12 +63,8 @@ impl<'a> Checker<'_, 'a> {
             }
             return;
         };
-        if section.relocations.is_empty() {
-            return self.compare_bytes(id, start, section.data, image);
-        }
-        let mut expected = std::mem::take(&mut self.scratch);
-        expected.clear();
-        expected.extend_from_slice(section.data);
+        let mut spans = std::mem::take(&mut self.spans);
+        spans.clear();
         let got = self.got_of(id, start);
         let mut replaced = 0..0;
         for site in self.reader.sites(id, start) {
@@ -93,28 +89,34 @@ impl<'a> Checker<'_, 'a> {
                     offset.saturating_sub(4)..offset + 8
                 }
             };
-            let span = span.start..span.end.min(image.len());
-            expected[span.clone()].copy_from_slice(&image[span]);
+            spans.push(span);
         }
-        self.compare_bytes(id, start, &expected, image);
-        self.scratch = expected;
+        spans.sort_unstable_by_key(|span| span.start);
+        self.compare_between(&spans, id, start, image);
+        self.spans = spans;
     }
 
-    fn compare_bytes(&mut self, id: SectionId, start: Spot, expected: &[u8], image: &[u8]) {
+    /// Compares the bytes outside `spans`, which are in order.
+    fn compare_between(&mut self, spans: &[Range<usize>], id: SectionId, start: Spot, image: &[u8]) {
         // Differences closer than this are one flaw.
         const NEAR: usize = 16;
-        if expected == image {
-            return;
-        }
-        let mut last = None;
-        for offset in (0..expected.len()).filter(|&at| expected[at] != image[at]) {
-            if last.replace(offset).is_none_or(|last| offset - last > NEAR) {
-                self.flaw(
-                    Cause::ChangedBytes,
-                    Subject::Input(id, offset as u64),
-                    Some(start.plus(offset as u64)),
-                    None,
-                );
+        let data = self.inputs.section(id).data;
+        let (mut next, mut last) = (0, None);
+        for span in spans.iter().cloned().chain(std::iter::once(data.len()..data.len())) {
+            let between = next.min(span.start)..span.start;
+            next = next.max(span.end);
+            if data[between.clone()] == image[between.clone()] {
+                continue;
+            }
+            for offset in between.filter(|&at| data[at] != image[at]) {
+                if last.replace(offset).is_none_or(|last| offset - last > NEAR) {
+                    self.flaw(
+                        Cause::ChangedBytes,
+                        Subject::Input(id, offset as u64),
+                        Some(start.plus(offset as u64)),
+                        None,
+                    );
+                }
             }
         }
     }

@@ -70,6 +70,8 @@ pub struct Options<'a> {
     pub pie: bool,
     pub relocatable: bool,
     pub folds: bool,
+    /// Functions whose addresses are taken must keep them apart.
+    pub folds_safely: bool,
     pub exports_all: bool,
     /// A version script or `--exclude-libs` may keep symbols out of the dynamic table.
     pub limits_exports: bool,
@@ -176,7 +178,7 @@ impl<'a> Options<'a> {
             b"u" | b"undefined" | b"require-defined" => self.undefined.push(value),
             b"wrap" => self.wrapped.push(value),
             b"b" | b"format" => mode.raw_binary = value == b"binary",
-            b"icf" => self.folds = value != b"none",
+            b"icf" => (self.folds, self.folds_safely) = (value != b"none", value == b"safe"),
             b"dynamic-list" => self.symbolic = Symbolic::Any,
             b"version-script" | b"exclude-libs" | b"retain-symbols-file" => self.limits_exports = true,
             b"unresolved-symbols" => self.allows_undefined = matches!(value, b"ignore-all" | b"ignore-in-object-files"),

@@ -67,7 +67,9 @@ impl Locator<'_, '_> {
             let spots: SmallVec<[_; 2]> =
                 tally.iter().flat_map(|&(address, _)| self.reader.spots_for(section, address, section.size)).collect();
             match spots[..] {
-                [spot] if tally.len() == 1 && self.is_free(id, spot) && self.is_exact(id, spot) => self.place(id, spot),
+                [spot] if tally.len() == 1 && self.is_free(id, spot) && self.starts_alike(id, spot) => {
+                    self.place(id, spot)
+                }
                 _ => {
                     let is_false = |spot| {
                         !self.is_free(id, spot)

@@ -209,16 +209,17 @@ impl<'a> Reader<'_, 'a> {
         spot.offset < region.size && (size <= region.size - spot.offset || is_loose)
     }
 
-    /// The section's bytes, with those that relocations may change taken from `image`.
+    /// As many of the section's bytes as `image` has, with those that relocations may change taken from it.
     fn blend(self, section: &Section<'a>, image: &[u8], into: &mut Vec<u8>) {
         into.clear();
-        into.extend_from_slice(section.data);
-        for relocation in &section.relocations {
+        into.extend_from_slice(&section.data[..image.len()]);
+        for relocation in section.relocations.iter().filter(|relocation| relocation.offset as usize <= image.len() + 4)
+        {
             let offset = relocation.offset as usize;
             let kind = Kind::of(self.output.target, relocation.number);
             let window = kind
                 .map_or(offset..offset + 4, |kind| kind.window(self.output.target, offset, section.flags.is_code()));
-            let window = window.start..window.end.min(into.len());
+            let window = window.start.min(into.len())..window.end.min(into.len());
             into[window.clone()].copy_from_slice(&image[window]);
         }
     }
@@ -248,11 +249,13 @@ impl<'l, 'a> Locator<'l, 'a> {
         self.reader.inputs.section(id)
     }
 
-    fn is_exact(&mut self, id: SectionId, spot: Spot) -> bool {
+    /// Whether the section's first bytes are there. The checks compare the rest.
+    fn starts_alike(&mut self, id: SectionId, spot: Spot) -> bool {
+        const ENOUGH: u64 = 4096;
         let section = self.section(id);
-        match self.reader.output.bytes(spot, section.size) {
+        match self.reader.output.bytes(spot, section.size.min(ENOUGH)) {
             _ if !section.has_contents() => true,
-            Some(image) if section.relocations.is_empty() => image == section.data,
+            Some(image) if section.relocations.is_empty() => section.data.starts_with(image),
             Some(image) => {
                 self.reader.blend(section, image, &mut self.scratch);
                 self.scratch == image

@@ -153,8 +153,13 @@ impl<'a> Locator<'_, 'a> {
         for site in self.reader.sites(id, start).flatten() {
             let Definition::Section(target, offset) = site.referent.definition else {
                 let name = |index: u32| output.named_symbols().get(index as usize).map(|symbol| symbol.name);
-                if let Some(Reading { found: Value::Symbol(index, _), .. }) = self.reading(&site) {
-                    *if name(index) == Some(site.symbol.name) { &mut trial.right } else { &mut trial.wrong } += 1;
+                let is_imported =
+                    matches!(site.referent.definition, Definition::Imported(..)) && site.section.flags.is_loaded();
+                match self.reading(&site).map(|reading| reading.found) {
+                    Some(Value::Symbol(index, _)) if name(index) == Some(site.symbol.name) => trial.right += 1,
+                    Some(Value::Symbol(..)) => trial.wrong += 1,
+                    Some(Value::Fixed(0)) if is_imported => trial.wrong += 1,
+                    _ => {}
                 }
                 continue;
             };
