@@ -46,6 +46,6 @@ fn flipped_bits_in_glibc_are_caught(#[values(Mips, I386, X86_64)] target: Target
             missed.extend((verified.code != Some(1)).then(|| format!("{name}+{:#x}", offset - offsets.start)));
         }
     }
-    // The lazy half of a static program's PLT entry never runs.
-    assert!(total > 50 && missed.iter().all(|place| place.starts_with(".plt")), "of {total}, missed {missed:?}");
+    // The lazy half of a static program's PLT entry never runs, and its slot is overwritten before use.
+    assert!(total > 50 && missed.iter().all(|place| place.contains(".plt")), "of {total}, missed {missed:?}");
 }

@@ -41,7 +41,7 @@ const X86_FILLERS: [&[u8]; 15] = [
 /// What lld puts between MIPS functions.
 const MIPS_TRAPS: [u64; 2] = [0x0417_0001, 0xefef_efef];
 
-/// The pieces of all merged sections, and the sizes of their characters or constants.
+/// The merged pieces that no reference has accounted for, and the sizes of their characters or constants.
 #[derive(Default)]
 struct Pieces<'a> {
     known: HashSet<&'a [u8]>,
@@ -123,7 +123,8 @@ impl<'a> Checker<'_, 'a> {
                         .map(|stub| (stub.code[0].end - stub.code[0].start) as usize)
                 });
             let length = length.or_else(|| {
-                let pieces = pieces.get_or_insert_with(|| self.all_pieces());
+                (!region.flags.is_writable() || self.inputs.script.has_sections).then_some(())?;
+                let pieces = pieces.get_or_insert_with(|| self.spare_pieces());
                 (0..=zeros.min(64))
                     .filter_map(|back| pieces.length_at(&region.data[offset - back..])?.checked_sub(back))
                     .max()
@@ -161,10 +162,11 @@ impl<'a> Checker<'_, 'a> {
         Some((start.offset + size - spot.offset) as usize)
     }
 
-    fn all_pieces(&self) -> Pieces<'a> {
+    fn spare_pieces(&self) -> Pieces<'a> {
         let mut pieces = Pieces::default();
-        for (_, section) in self.inputs.sections().filter(|(_, section)| section.role == Role::Merged) {
-            pieces.known.extend(section.pieces().map(|piece| &section.data[piece]));
+        for (id, section) in self.inputs.sections().filter(|(_, section)| section.role == Role::Merged) {
+            let unreferenced = section.pieces().filter(|piece| !self.pieces.contains_key(&(id, piece.start as u32)));
+            pieces.known.extend(unreferenced.map(|piece| &section.data[piece]));
             let shape = (section.entry_size as usize, section.flags.has(SHF_STRINGS));
             if !pieces.shapes.contains(&shape) {
                 pieces.shapes.push(shape);

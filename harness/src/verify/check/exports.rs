@@ -73,6 +73,9 @@ impl<'a> Checker<'_, 'a> {
         if !is_partial && (symbol.is_defined() || symbol.value != 0) && !self.can_be_looked_up(index, symbol) {
             return Err("cannot be found through the hash table");
         }
+        if output.dynamic.versions.get(index as usize).is_some_and(|version| version.name == Some(b"")) {
+            return Err("has a version that the image does not list");
+        }
         // Linkers add names of their own, and those of versions.
         let Some(global) = self.global_named(index, symbol) else {
             return if symbol.is_defined() || is_partial { Ok(()) } else { Err("is wanted by no input") };
