@@ -35,7 +35,7 @@ impl Assembly {
     #[inline]
     pub fn field(&mut self, kind: &'static Kind, value: Expr, span: Span) {
         match value.as_constant() {
-            Some(number) if kind.formula == Formula::Absolute && kind.field.for_number().check(number).is_ok() => {
+            Some(number) if kind.formula == Formula::Absolute && kind.field.for_source().check(number).is_ok() => {
                 self.number(number as u64, kind.field.size());
             }
             _ => {

@@ -56,6 +56,7 @@ impl FromStr for Format {
 pub struct Image<'a> {
     object: &'a Object,
     sections: Vec<&'a ObjectSection>,
+    address: u64,
 }
 
 impl Object {
@@ -77,14 +78,19 @@ impl Object {
             let (first, address, second) = (name(first), second.address, name(second));
             return Err(Diagnostic::error(format!("`{first}` overlaps `{second}`, which starts at {address:#x}")));
         }
-        Ok(Image { object: self, sections })
+        let first = sections.first().map_or(0, |section| section.address);
+        let address = self.image_start.filter(|_| only.is_none()).unwrap_or(first);
+        if let Some(early) = sections.first().filter(|_| first < address) {
+            return Err(Diagnostic::error(format!("`{}` starts before the origin, {address:#x}", name(early))));
+        }
+        Ok(Image { object: self, sections, address })
     }
 }
 
 impl Image<'_> {
     /// The address of the first byte.
     pub fn address(&self) -> u64 {
-        self.sections.first().map_or(0, |section| section.address)
+        self.address
     }
 
     /// The bytes, with zeros between the sections.
@@ -100,8 +106,10 @@ impl Image<'_> {
     /// Completes a file to which the first section's first bytes were streamed.
     pub fn complete(&self, file: &File) -> io::Result<()> {
         self.sections.iter().enumerate().try_for_each(|(index, section)| {
-            if index > 0 && section.size > section.bytes.len() as u64 {
-                return Err(io::Error::other("in one pass, no section can come before the first one that was written"));
+            if (index > 0 || section.address > self.address) && section.size > section.bytes.len() as u64 {
+                return Err(io::Error::other(
+                    "in one pass, nothing can come before the first section that was written",
+                ));
             }
             file.write_all_at(&section.bytes, self.start_of(section)?)
         })

@@ -57,6 +57,8 @@ pub enum Placement {
 pub struct Assembly {
     pub target: Target,
     pub placement: Placement,
+    /// The address of the first byte of flat output, if that is not its first section's.
+    pub image_start: Option<u64>,
     pub relaxation: Relaxation,
     /// Whether a symbol that is neither defined nor declared is left to the linker, or is an error.
     pub undefined_is_external: bool,
@@ -90,6 +92,7 @@ impl Assembly {
         let mut assembly = Self {
             target,
             placement: Placement::Relocatable,
+            image_start: None,
             relaxation: Relaxation::default(),
             undefined_is_external: true,
             file_flags: 0,

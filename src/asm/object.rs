@@ -16,6 +16,7 @@ pub struct Object {
     pub(crate) target: Target,
     pub(crate) file_flags: u32,
     pub(crate) entry: Option<u64>,
+    pub(crate) image_start: Option<u64>,
     pub(crate) sections: Vec<ObjectSection>,
     /// Local ones first. ELF's null symbol is not here, so a symbol's number is its index + 1.
     pub(crate) symbols: Vec<ObjectSymbol>,
@@ -205,6 +206,7 @@ impl Assembly {
         });
         let sections = sections.collect();
         Object {
+            image_start: self.image_start,
             target: self.target,
             file_flags: self.file_flags,
             entry: self.entry.and_then(|entry| self.final_number(entry, Span::NONE).ok()).map(|entry| entry as u64),

@@ -32,6 +32,7 @@ impl Assembly {
         let value = self.evaluate(fixup.value, Stage::LaidOut).map_err(|why| self.explain(why, fixup.span))?;
         let (kind, value) = self.without_subtraction(contents.section, offset, fixup, value)?;
         let (field, number) = match self.resolve(contents.section, offset, kind, fixup, value)? {
+            Some(number) if kind.formula == Formula::Absolute => (kind.field.for_source(), number),
             Some(number) => (kind.field.for_number(), number),
             None => {
                 let relocation = self.relocation(offset, kind, fixup, value)?;
@@ -200,7 +201,7 @@ impl Assembly {
             {
                 mips::R_MIPS_GPREL16.field
             }
-            _ => field,
+            _ => field.for_source(),
         }
     }
 }

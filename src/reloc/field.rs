@@ -13,6 +13,8 @@ pub enum Range {
     Unsigned,
     /// Those that either restores.
     Either,
+    /// Those whose bits beyond the field are all alike, such as `~0x80` in a byte.
+    Wrapping,
     /// All: the field holds only a part of the value, or the arithmetic wraps.
     Any,
 }
@@ -95,6 +97,13 @@ impl Field {
         if self == Self::bytes(self.size, Range::Unsigned) { Self { range: Range::Either, ..self } } else { self }
     }
 
+    /// The field for a number or an addend in a source, where `x - 0xc0000000` and `~0x80` are idioms.
+    #[inline]
+    pub(crate) fn for_source(self) -> Self {
+        let is_plain = self.for_number() == Self::bytes(self.size, Range::Either);
+        if is_plain { Self { range: Range::Wrapping, ..self } } else { self }
+    }
+
     /// The size of the word that holds the field, in bytes.
     #[inline]
     pub const fn size(self) -> usize {
@@ -118,6 +127,7 @@ impl Field {
         match self.range {
             Range::Signed => -half..=half - unit,
             Range::Unsigned => 0..=2 * half - unit,
+            Range::Wrapping => -2 * half..=2 * half - unit,
             Range::Either | Range::Any => -half..=2 * half - unit,
         }
     }

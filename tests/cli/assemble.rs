@@ -10,7 +10,7 @@ fn assemble(source: impl AsRef<[u8]>, flags: &str) -> (Scratch, Finished) {
 }
 
 #[rstest]
-#[case(".byte 256", "a.s:1:7", "256 is outside the range -128 to 255")]
+#[case(".byte 256", "a.s:1:7", "256 is outside the range -256 to 255")]
 #[case(".short later\nlater = 65536", "a.s:1:8", "65536 is outside the range")]
 #[case(".long 1 / (a - a)\na:", "a.s:1:7", "division by zero")]
 #[case(".long 0x10000000000000000", "a.s:1:7", "does not fit in 64 bits")]

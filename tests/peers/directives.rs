@@ -86,3 +86,21 @@ fn a_slot_is_of_the_symbol_even_if_that_is_a_number() {
     scratch.run("backpatch as a.s -o ours.o").ok();
     scratch.run("readelf -rW ours.o").ok().says("early - 4").says("late - 4");
 }
+
+#[test]
+fn a_large_local_common_goes_in_the_large_bss() {
+    let scratch = Scratch::new();
+    scratch.write("a.s", ".local big\n.largecomm big, 80000, 32\n.data\n.quad big\n");
+    scratch.run("backpatch as --target x86_64 a.s -o ours.o").ok();
+    scratch.run(&format!("{} a.s -o theirs.o", gnu(Target::X86_64, "as"))).ok();
+    assert_same("a.s", &scratch.read("ours.o"), &scratch.read("theirs.o"));
+}
+
+#[rstest]
+fn an_addend_may_wrap_a_high_address_round(#[values(Target::Mipsel, Target::I386)] target: Target) {
+    let scratch = Scratch::new();
+    scratch.write("a.s", ".globl entry\nentry: .4byte entry - 0xc0000000\n");
+    scratch.run(&format!("backpatch as --target {target} a.s -o a.o")).ok();
+    scratch.link_tool("ld").run("backpatch verify -- ./ld -e entry -Ttext 0xc0100000 a.o -o linked").ok();
+    scratch.run("readelf -x .text linked").ok().says("0xc0100000 00001000");
+}

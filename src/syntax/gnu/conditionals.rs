@@ -109,9 +109,10 @@ impl Parser<'_> {
             }
             b".ifb" | b".ifnb" => cursor.take_rest().bytes.is_empty() == (directive == b".ifb"),
             b".ifc" | b".ifnc" => {
-                let left = plain_text(cursor, true);
+                let words = self.reader.traits.words;
+                let left = words.squeezed(plain_text(cursor, true));
                 cursor.expect(b',')?;
-                (left == plain_text(cursor, false)) == (directive == b".ifc")
+                (left == words.squeezed(plain_text(cursor, false))) == (directive == b".ifc")
             }
             b".ifeqs" | b".ifnes" => {
                 let left = strings::string(cursor)?;
@@ -136,5 +137,5 @@ impl Parser<'_> {
 /// Takes an operand of `.ifc`: the rest, or what comes before a comma.
 fn plain_text<'a>(cursor: &mut Cursor<'a>, stops_at_comma: bool) -> &'a [u8] {
     let comma = memchr::memchr(b',', cursor.rest()).filter(|_| stops_at_comma);
-    cursor.take(comma.unwrap_or(usize::MAX)).bytes.trim_ascii()
+    cursor.take(comma.unwrap_or(usize::MAX)).bytes
 }

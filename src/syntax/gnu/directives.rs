@@ -4,7 +4,7 @@ use object::elf;
 
 use super::conditionals::CONDITIONALS;
 use super::frames::FRAME_DIRECTIVES;
-use super::symbols::Redefinition;
+use super::symbols::{Common, Redefinition};
 use super::{Flow, Parser, Statements, strings};
 use crate::asm::{Error, Result};
 use crate::syntax::cursor::{Cursor, Word};
@@ -82,8 +82,9 @@ directives! { |parser, cursor, span, following|
     b".set" | b".equ" => parser.equate_directive(cursor, Redefinition::Allowed),
     b".equiv" => parser.equate_directive(cursor, Redefinition::Refused),
     b".eqv" => parser.equate_directive(cursor, Redefinition::Lazy),
-    b".comm" | b".common" => parser.common(cursor, false),
-    b".lcomm" => parser.common(cursor, true),
+    b".comm" | b".common" => parser.common(cursor, Common::Usual),
+    b".lcomm" => parser.common(cursor, Common::Local),
+    b".largecomm" => parser.common(cursor, Common::Large),
     b".weakref" => parser.weak_reference(cursor),
     b".symver" => parser.symbol_version(cursor),
     b".reloc" => parser.explicit_relocation(cursor),

@@ -1,6 +1,7 @@
 //! What a target adds to the GNU syntax.
 
 use super::Reader;
+use super::words::Words;
 use crate::asm::dwarf::Conventions;
 use crate::asm::{Assembly, Padding, Result};
 use crate::expr::SymbolId;
@@ -17,6 +18,7 @@ pub struct Traits {
     pub slash_comments: bool,
     /// Whether a term may carry an operator such as `@PLT`.
     pub suffixes: bool,
+    pub words: Words,
     pub frames: Conventions,
 }
 

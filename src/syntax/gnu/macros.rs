@@ -10,7 +10,8 @@ use foldhash::HashMap;
 
 use super::conditionals::first_word;
 use super::expression::required_name;
-use super::{Flow, NAME, Parser, Statements, strings};
+use super::words::Words;
+use super::{Flow, NAME, Parser, Statements};
 use crate::asm::{Error, Result};
 use crate::syntax::cursor::{Cursor, Word};
 
@@ -96,46 +97,7 @@ impl Body {
     }
 }
 
-/// Takes one argument. It ends at a comma, or at white space between two things that no operator joins.
-fn argument<'a>(cursor: &mut Cursor<'a>) -> Cow<'a, [u8]> {
-    if cursor.peek() == Some(b'"')
-        && let Some(length) = strings::quoted_length(cursor.rest())
-    {
-        return cursor.take(length).bytes[1..length - 1].into();
-    }
-    let text = cursor.rest();
-    let (mut length, mut depth) = (0, 0_usize);
-    while let Some(&byte) = text.get(length) {
-        length += match byte {
-            b',' => break,
-            b' ' | b'\t' => {
-                let following = text[length..].trim_ascii_start();
-                let ends_term = |byte: u8| NAME.has(byte) || byte >= 0x80 || matches!(byte, b')' | b']' | b'"' | b'\'');
-                let starts_term =
-                    |byte: u8| NAME.has(byte) || byte >= 0x80 || matches!(byte, b'%' | b'"' | b'\'' | b'\\');
-                if depth == 0 && ends_term(text[length - 1]) && following.first().is_none_or(|&next| starts_term(next))
-                {
-                    break;
-                }
-                text.len() - length - following.len()
-            }
-            b'"' => strings::quoted_length(&text[length..]).unwrap_or(1),
-            b'\'' => strings::character_length(&text[length..]),
-            _ => {
-                depth = (depth + usize::from(matches!(byte, b'(' | b'[')))
-                    .saturating_sub(usize::from(matches!(byte, b')' | b']')));
-                1
-            }
-        };
-    }
-    cursor
-        .take(length.max(usize::from(length == 0 && text.first().is_some_and(|&byte| byte != b','))))
-        .bytes
-        .trim_ascii_end()
-        .into()
-}
-
-fn parameters(cursor: &mut Cursor<'_>) -> Result<Vec<Parameter>> {
+fn parameters(cursor: &mut Cursor<'_>, words: Words) -> Result<Vec<Parameter>> {
     let mut parameters: Vec<Parameter> = Vec::new();
     cursor.eat(b',');
     while !cursor.at_end() {
@@ -152,7 +114,7 @@ fn parameters(cursor: &mut Cursor<'_>) -> Result<Vec<Parameter>> {
             }
         }
         if cursor.eat(b'=') {
-            parameter.default = argument(cursor).into_owned();
+            parameter.default = words.argument(cursor).into_owned();
         }
         parameters.push(parameter);
         cursor.eat(b',');
@@ -162,7 +124,7 @@ fn parameters(cursor: &mut Cursor<'_>) -> Result<Vec<Parameter>> {
 
 impl Macro {
     /// Takes a call's arguments, by position or as `name=value`.
-    fn arguments<'a>(&'a self, call: Word<'_>, cursor: &mut Cursor<'a>) -> Result<Vec<Cow<'a, [u8]>>> {
+    fn arguments<'a>(&'a self, call: Word<'_>, cursor: &mut Cursor<'a>, words: Words) -> Result<Vec<Cow<'a, [u8]>>> {
         let mut arguments = vec![Cow::Borrowed(&[][..]); self.parameters.len()];
         let mut next = 0;
         while !cursor.at_end() {
@@ -180,7 +142,8 @@ impl Macro {
                 let message = format!("too many arguments: `{}` takes {}", self.name, self.parameters.len());
                 return Err(Error::new(cursor.span_of_rest(), message));
             };
-            arguments[index] = if parameter.takes_rest { cursor.take_rest().bytes.into() } else { argument(cursor) };
+            arguments[index] =
+                if parameter.takes_rest { words.squeezed(cursor.take_rest().bytes) } else { words.argument(cursor) };
             cursor.eat(b',');
         }
         for (argument, parameter) in
@@ -230,7 +193,8 @@ impl Parser<'_> {
             let error = name.error(format!("the macro `{}` is already defined", name.shown()));
             return Err(error.related(old.body.span(), "with this body").help("`.purgem` removes a macro"));
         }
-        let definition = Macro { name: name.shown().into(), parameters: parameters(cursor)?, body };
+        let definition =
+            Macro { name: name.shown().into(), parameters: parameters(cursor, self.reader.traits.words)?, body };
         self.macros.by_name.insert(name.bytes.to_ascii_lowercase(), Rc::new(definition));
         Ok(())
     }
@@ -245,7 +209,7 @@ impl Parser<'_> {
 
     pub(super) fn exit_macro(&mut self, span: Span) -> Result<()> {
         if self.macros.depth == 0 {
-            return Err(Error::new(span, "this is not inside a macro"));
+            return Err(Error::new(span, "this is not inside a macro or a repetition"));
         }
         self.flow = Flow::LeaveMacro;
         Ok(())
@@ -253,10 +217,17 @@ impl Parser<'_> {
 
     pub(super) fn expand(&mut self, definition: &Macro, call: Word<'_>, cursor: &mut Cursor<'_>) -> Result<()> {
         let span = call.span.to(cursor.span_of_rest());
-        let arguments = definition.arguments(call, &mut { *cursor })?;
+        let arguments = definition.arguments(call, &mut { *cursor }, self.reader.traits.words)?;
+        let number = self.macros.expanded;
+        self.macros.expanded += 1;
+        self.until_exit(|parser| parser.read_expansion(definition, &arguments, number, span))
+    }
+
+    /// Runs `read`, which `.exitm` may cut short.
+    fn until_exit(&mut self, read: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         let open_conditionals = self.conditionals.len();
         self.macros.depth += 1;
-        let result = self.read_expansion(definition, &arguments, span);
+        let result = read(self);
         self.macros.depth -= 1;
         if self.flow == Flow::LeaveMacro {
             self.flow = Flow::Next;
@@ -265,18 +236,23 @@ impl Parser<'_> {
         result
     }
 
-    fn read_expansion(&mut self, definition: &Macro, arguments: &[Cow<'_, [u8]>], span: Span) -> Result<()> {
+    fn read_expansion(
+        &mut self,
+        definition: &Macro,
+        arguments: &[Cow<'_, [u8]>],
+        number: u64,
+        span: Span,
+    ) -> Result<()> {
         /// Far beyond any real macro. One that doubles its argument at each level meets it at once.
         const LARGEST_EXPANSION: u64 = 64 << 20;
         let Macro { name, parameters, body } = definition;
-        let Some(bytes) = body.substitute(parameters, arguments, self.macros.expanded, LARGEST_EXPANSION) else {
+        let Some(bytes) = body.substitute(parameters, arguments, number, LARGEST_EXPANSION) else {
             self.input.is_exhausted = true;
             return Err(Error::new(
                 span,
                 format!("one expansion is over the limit of {} MiB", LARGEST_EXPANSION >> 20),
             ));
         };
-        self.macros.expanded += 1;
         let origin = Origin::Expansion { name: name.clone(), body: body.span(), called_at: span };
         let text = self.input.add(&mut self.reader.asm, bytes, origin, span)?;
         self.read_nested(&text, 0..text.bytes.len(), span)
@@ -287,15 +263,17 @@ impl Parser<'_> {
         let count = self.reader.number_in(cursor, 0..=i64::MAX)? as u64;
         let (cost, spent_before) = (body.range.len() as u64 + 1, self.input.spent());
         self.input.afford(cost.saturating_mul(count), span)?;
-        for done in 0..count {
-            if self.flow != Flow::Next {
-                break;
+        self.until_exit(|parser| {
+            for done in 0..count {
+                if parser.flow != Flow::Next {
+                    break;
+                }
+                parser.input.afford_repeats(spent_before, done, count - done, span)?;
+                parser.input.spend(cost, span)?;
+                parser.read_nested(&body.text, body.range.clone(), span)?;
             }
-            self.input.afford_repeats(spent_before, done, count - done, span)?;
-            self.input.spend(cost, span)?;
-            self.read_nested(&body.text, body.range.clone(), span)?;
-        }
-        Ok(())
+            Ok(())
+        })
     }
 
     /// `.irp`, or with `by_character` `.irpc`.
@@ -313,18 +291,21 @@ impl Parser<'_> {
         cursor.eat(b',');
         let mut values = Vec::new();
         while !cursor.at_end() {
-            match argument(cursor) {
+            match self.reader.traits.words.argument(cursor) {
                 text if by_character => values.extend(text.iter().map(|&byte| Cow::Owned(vec![byte]))),
                 text => values.push(text),
             }
             cursor.eat(b',');
         }
         values.extend(values.is_empty().then(Cow::default));
-        for value in values {
-            if self.flow == Flow::Next {
-                self.read_expansion(&definition, &[value], span)?;
+        let number = self.macros.expanded;
+        self.until_exit(|parser| {
+            for value in values {
+                if parser.flow == Flow::Next {
+                    parser.read_expansion(&definition, &[value], number, span)?;
+                }
             }
-        }
-        Ok(())
+            Ok(())
+        })
     }
 }

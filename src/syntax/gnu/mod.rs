@@ -14,6 +14,7 @@ mod sections;
 mod statements;
 mod strings;
 mod symbols;
+mod words;
 mod x86;
 
 use std::ops::Range;

@@ -10,6 +10,9 @@ use crate::asm::{Assembly, BlockId, Error, Result, Section, SectionId};
 use crate::expr::SymbolId;
 use crate::syntax::cursor::{ByteSet, Cursor, parse_digits};
 
+/// x86-64's flag for sections that may lie beyond 2 GiB.
+pub(super) const LARGE: SectionFlags = SectionFlags(0x1000_0000);
+
 /// Sections of one name are distinct if they differ in any of these.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 struct Key {
@@ -121,7 +124,6 @@ fn eat_keyword(cursor: &mut Cursor<'_>, keyword: &[u8]) -> bool {
 }
 
 fn section_flags(letters: &[u8]) -> std::result::Result<SectionFlags, String> {
-    const LARGE: SectionFlags = SectionFlags(0x1000_0000);
     if let Some(number) = letters.strip_prefix(b"0x").and_then(|digits| parse_digits(digits, 16)) {
         return Ok(SectionFlags(number));
     }

@@ -5,6 +5,7 @@ use object::elf::{self, SymbolBind, SymbolOther, SymbolVisibility};
 
 use super::Parser;
 use super::expression::{name, required_name};
+use super::sections::LARGE;
 use crate::asm::{Defer, Definition, Error, Fixup, Padding, Place, Result, Section};
 use crate::expr::{Expr, SymbolId};
 use crate::reloc::Kind;
@@ -27,6 +28,15 @@ pub struct Deferred {
     versions: Vec<(SymbolId, Vec<u8>)>,
     /// Each `.reloc` with its offset, and the start of the section that it stood in.
     relocations: Vec<(Expr, Place, Fixup)>,
+}
+
+/// The directives that reserve zeroed space for a symbol.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Common {
+    Usual,
+    Local,
+    /// Beyond the reach of x86-64's 32-bit offsets.
+    Large,
 }
 
 impl Parser<'_> {
@@ -130,7 +140,8 @@ impl Parser<'_> {
         Ok(())
     }
 
-    pub(super) fn common(&mut self, cursor: &mut Cursor<'_>, is_local: bool) -> Result<()> {
+    pub(super) fn common(&mut self, cursor: &mut Cursor<'_>, common: Common) -> Result<()> {
+        let is_local = common == Common::Local;
         let (symbol, span) = self.reader.named_symbol(cursor)?;
         cursor.eat(b',');
         let largest = if self.options.target.is_64_bit() { i64::MAX } else { u32::MAX.into() };
@@ -143,6 +154,9 @@ impl Parser<'_> {
         let declared = &mut self.reader.asm.symbols[symbol];
         declared.kind = elf::STT_OBJECT;
         if !is_local && declared.binding != Some(elf::STB_LOCAL) {
+            if common == Common::Large {
+                return Err(Error::new(span, "a large common symbol must be local").help("compile with `-fno-common`"));
+            }
             let alignment = alignment.unwrap_or(size.min(16).next_power_of_two() as u32);
             if matches!(declared.definition, Definition::Common { size: known, .. } if known == size) {
                 declared.definition = Definition::Undefined;
@@ -151,7 +165,11 @@ impl Parser<'_> {
             return self.reader.asm.define(symbol, Definition::Common { size, alignment }, span);
         }
         let log2 = alignment.map_or(if is_local { size.clamp(1, 8).ilog2() } else { 0 }, u32::ilog2);
-        let section = self.reader.section(Section::named(self.machine.local_common_section(size)));
+        let mut section = Section::named(self.machine.local_common_section(size));
+        if common == Common::Large {
+            (section.name, section.flags) = (b".lbss".to_vec(), section.flags | LARGE);
+        }
+        let section = self.reader.section(section);
         // GNU as puts these after whatever the source itself puts in the section.
         self.reader.aside(section, 1, |asm| {
             let size = Expr::constant(size as i64);

@@ -289,12 +289,28 @@ impl Parser<'_> {
             }
         }
         self.asm.order_sections(&followers).unwrap_or_else(|error| self.asm.report(error));
+        self.start_at_origin();
         for id in self.asm.section_ids() {
             if !self.sections.aligned.contains(&id) {
                 self.asm.section_mut(id).alignment = 4;
             }
             self.define_section_addresses(id);
         }
+    }
+
+    /// The file starts at `org`, and `.text` at the first address from there that has its alignment.
+    fn start_at_origin(&mut self) {
+        let Placement::Flat { origin } = self.asm.placement else { return };
+        let (is_one_pass, text) = (self.asm.is_one_pass(), self.asm.section_mut(SectionId::TEXT));
+        let start = origin.checked_next_multiple_of(text.alignment).filter(|&start| start != origin);
+        let is_moved = text.address.is_none() && self.sections.aligned.contains(&SectionId::TEXT) && start.is_some();
+        if is_moved {
+            text.address = start;
+        }
+        if is_moved && is_one_pass {
+            self.asm.report(Error::new(Span::NONE, "in one pass, the origin must be a multiple of every `align`"));
+        }
+        self.asm.image_start = (is_moved || self.sections.origin.is_some()).then_some(origin);
     }
 
     /// Defines `section.NAME.start` and `section.NAME.vstart`, if the source uses them.

@@ -27,3 +27,7 @@ start:
 .org . + 3, 0x55
 end:
 later = 4
+.data
+.byte ~0x80
+.2byte ~0x8000
+.4byte ~0x80000000, -(0xE85250D6 + 24), outside - 0xc0000000

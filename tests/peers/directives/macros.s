@@ -67,3 +67,34 @@ i = 0
 .ifeqs "a", "a"
   .byte 5
 .endif
+.macro early
+  .rept 3
+    .byte 1
+    .exitm
+  .endr
+  .irp value, 2, 3
+    .byte \value
+    .if 1
+      .exitm
+    .endif
+  .endr
+  .byte 9, \@
+.endm
+early
+early
+.irp value, 1 -2 3
+  .byte \value
+.endr
+.macro spaced first second=7
+  .ascii "\first|\second"
+  .ifc \first,1+2
+    .byte 6
+  .endif
+.endm
+spaced 1 -2
+spaced 1 + 2
+spaced 5 (2)
+spaced (1 + 2), a | b
+.irp value, 1 * 2
+  .ascii "\value;"
+.endr

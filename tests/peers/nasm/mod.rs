@@ -50,3 +50,16 @@ fn a_weak_definition_can_be_replaced() {
     scratch.write("a.asm", "global soft:weak\nsoft: call soft\ndq soft").run("backpatch as -f elf64 a.asm").ok();
     assert_eq!(scratch.run("x86_64-linux-gnu-readelf -r a.o").ok().stdout.matches("soft").count(), 2);
 }
+
+#[rstest]
+#[case("org 0x7c3e\nnop\nalign 16\nhere: dw here")]
+#[case("org 0x7c3e\nnop\nhere: dw here")]
+#[case("org 0\nsection late start=0x10\nhere: dw here")]
+#[case("org 0x101\nsection .data\nhere: dw here")]
+#[case("here: db ~0x80\ndd here - 0xc0000000")]
+fn flat_output_starts_at_the_origin(#[case] text: &str) {
+    let scratch = Scratch::new();
+    scratch.write("input.asm", text).run("nasm -f bin input.asm -o theirs").ok();
+    scratch.run("backpatch as -f bin input.asm -o ours").ok();
+    assert_eq!(scratch.read("ours"), scratch.read("theirs"));
+}

@@ -25,6 +25,7 @@ use backpatch_base::Target;
 use backpatch_base::source::Span;
 use foldhash::HashMap;
 
+use super::words::Words;
 use super::{Event, Machine, Reader, Traits};
 use crate::asm::dwarf::{Conventions, Step};
 use crate::asm::{Assembly, Error, Padding, Placement, Result};
@@ -94,6 +95,7 @@ impl Machine for Mips {
             dollar_labels: true,
             slash_comments: false,
             suffixes: false,
+            words: Words { punctuation: b"" },
             frames: Conventions { return_column: 31, initial: &[Step::CfaRegister(29)] },
         }
     }

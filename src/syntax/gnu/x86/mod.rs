@@ -11,6 +11,7 @@ mod recent;
 
 use foldhash::HashMap;
 
+use super::words::Words;
 use super::{Machine, NAME, Reader, Traits};
 use crate::asm::dwarf::{Conventions, Step};
 use crate::asm::{Assembly, Padding, Result};
@@ -126,7 +127,14 @@ impl Machine for X86 {
                 initial: &[Step::Cfa { register: 4, offset: 4 }, Step::SavedAt { register: 8, offset: -4 }],
             }
         };
-        Traits { word_bytes: 2, dollar_labels: false, slash_comments: self.slash_comments, suffixes: true, frames }
+        Traits {
+            word_bytes: 2,
+            dollar_labels: false,
+            slash_comments: self.slash_comments,
+            suffixes: true,
+            words: Words { punctuation: b"*%-([{}@" },
+            frames,
+        }
     }
 
     fn instruction(&mut self, reader: &mut Reader, first: Word<'_>, cursor: &mut Cursor<'_>) -> Result<()> {
