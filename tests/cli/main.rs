@@ -5,6 +5,7 @@ mod diff;
 mod grade;
 mod hunt;
 mod link;
+mod manual;
 mod mips;
 mod nasm;
 mod passes;

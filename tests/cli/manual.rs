@@ -5,9 +5,14 @@ use testkit::Scratch;
 #[test]
 fn every_subcommand_has_an_example_a_manual_page_and_completions() {
     let scratch = Scratch::new();
-    let (overview, completions) = (scratch.run("backpatch --help").ok().stdout, scratch.run("backpatch completions bash").ok().stdout);
+    let (overview, completions) =
+        (scratch.run("backpatch --help").ok().stdout, scratch.run("backpatch completions bash").ok().stdout);
     scratch.run("backpatch man pages").ok();
-    let listed = overview.lines().skip_while(|line| *line != "Commands:").skip(1).map_while(|line| line.split_whitespace().next());
+    let listed = overview
+        .lines()
+        .skip_while(|line| *line != "Commands:")
+        .skip(1)
+        .map_while(|line| line.split_whitespace().next());
     let names: Vec<_> = listed.filter(|name| *name != "help").collect();
     assert!(names.len() > 10, "{overview}");
     for name in names {
