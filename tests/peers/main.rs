@@ -3,6 +3,7 @@
 mod directives;
 mod grade;
 mod link;
+mod manual;
 mod mips;
 mod mld;
 mod nasm;
