@@ -13,9 +13,9 @@ fn real_programs_are_right(#[values(Mips, Mipsel, I386, X86_64)] target: Target)
         let objects: Vec<_> =
             workload.compile(target, "-O2").objects.iter().map(|path| path.display().to_string()).collect();
         for linker in Linker::ALL.into_iter().filter(|linker| linker.supports(target)) {
-            // backpatch links only statically, and lld refuses parts of MIPS's libgcc in a PIE.
-            let has_pie =
-                linker != Linker::Ours && !matches!((linker, target), (Linker::Lld14 | Linker::Lld19, Mips | Mipsel));
+            // backpatch links only statically. In a MIPS PIE, lld refuses libgcc's unwind records and gold mislinks them.
+            let has_pie = linker != Linker::Ours
+                && !matches!((linker, target), (Linker::Gold | Linker::Lld14 | Linker::Lld19, Mips | Mipsel));
             let (gcc, folder) = (gnu(target, "gcc"), linker.install(&scratch, target));
             for mode in ["-static"].into_iter().chain(has_pie.then_some("-pie -Wl,--gc-sections")) {
                 scratch.run(&format!("backpatch verify -- {gcc} -B{folder} {mode} {} -lm", objects.join(" "))).ok();

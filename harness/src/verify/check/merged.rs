@@ -2,11 +2,15 @@
 
 use std::ops::Range;
 
+use goblin::elf::section_header::SHT_PROGBITS;
+
 use super::{Checker, Judgement, Verdict};
 use crate::verify::cause::Cause;
 use crate::verify::input::SectionId;
+use crate::verify::input::object::{Relocation, Role, lower_half};
+use crate::verify::kinds::Kind;
 use crate::verify::output::{Form, Spot, Value};
-use crate::verify::read::{Fit, Reading, Site};
+use crate::verify::read::{Bases, Fit, Reading, Site};
 
 impl<'a> Checker<'_, 'a> {
     pub(super) fn judge_merged(
@@ -31,6 +35,9 @@ impl<'a> Checker<'_, 'a> {
         let piece = section.piece_at(named).ok_or(Cause::BeyondMerged)?;
         let distance = offset.wrapping_sub(piece.start as u64);
         let key = (id, piece.start as u32);
+        if reading.fit == Fit::Low(16) && !self.pieces.contains_key(&key) {
+            self.judge_upper_half(site);
+        }
         let address = match self.pieces.get(&key) {
             Some(&known) => known,
             None => {
@@ -54,12 +61,34 @@ impl<'a> Checker<'_, 'a> {
         )
     }
 
+    /// A lower half may come before its upper one, which says far better where the piece is.
+    fn judge_upper_half(&mut self, low: &Site<'_, 'a>) {
+        let (reader, bases) = (self.reader, Bases { got: self.layout.gots.of(low.object), module: 0 });
+        let is_upper = |relocation: &&Relocation| {
+            relocation.symbol == low.relocation.symbol
+                && lower_half(reader.output.target, relocation, low.symbol).is_some()
+        };
+        let high = low.section.relocations.iter().find(is_upper).and_then(|relocation| {
+            let place = low.section_address().wrapping_add(relocation.offset.into());
+            Some(Site { relocation, kind: Kind::of(reader.output.target, relocation.number)?, place, ..*low })
+        });
+        if let Some((high, Ok(reading))) =
+            high.map(|high| (high, reader.read(&high, bases))).filter(|_| low.section.role == Role::Plain)
+            && reading.fit != Fit::Low(16)
+        {
+            // Only the piece's place is wanted here. The upper half gets its verdict in its turn.
+            let _ = self.judge(&high, &reading, bases);
+        }
+    }
+
     /// A lower half alone gives the address only to within 64 KiB.
     fn find_piece(&self, id: SectionId, piece: Range<usize>, observed: u64, fit: Fit) -> Option<Spot> {
         let section = self.inputs.section(id);
         let at = |address| {
             let spot = self.reader.piece_spot(section, piece.clone(), address)?;
-            self.layout.occupant(spot, piece.len() as u64).is_none().then_some(spot)
+            let is_program = [SHT_PROGBITS, section.kind].contains(&self.output.region(spot.region).kind)
+                || !section.flags.is_loaded();
+            (is_program && self.layout.occupant(spot, piece.len() as u64).is_none()).then_some(spot)
         };
         let regions = self.output.loaded_regions().filter(|region| fit == Fit::Low(16) && region.has_contents());
         let first_in = |start: u64| start.saturating_add(observed.wrapping_sub(start) & 0xffff);
