@@ -60,3 +60,32 @@ fn merged_shards_equal_one_hunt() {
     scratch.run("backpatch results merge 2.json 1.json --json merged.json").exits(1);
     assert_eq!(String::from_utf8(scratch.read("merged.json")), String::from_utf8(scratch.read("whole.json")));
 }
+
+#[rstest]
+#[case("mips", "s/jal sym/j sym/", "jal-latent-wrong-object")]
+#[case("mips", "s/bgezal/bgez/", "branch-and-link-latent-wrong-object")]
+#[case("i386", "s/call sym/jmp sym/", "call-")]
+fn a_call_that_leaves_no_return_address_is_found(#[case] target: &str, #[case] edit: &str, #[case] group: &str) {
+    let scratch = Scratch::new();
+    wrapper(&scratch, "as.sh", &format!("as --target {target}"), &format!("sed -i '{edit}' \"$1\"; real \"$@\""));
+    scratch.run(&format!("backpatch hunt --target {target} --as 'sh as.sh' --count 100")).exits(1).says(group);
+}
+
+#[test]
+fn a_feature_that_is_newly_declined_is_a_regression() {
+    let scratch = Scratch::new();
+    wrapper(&scratch, "as.sh", "as --target mips", "grep -q %got \"$1\" && exit 1; real \"$@\"");
+    let hunt = |rest: &str| scratch.run(&format!("backpatch hunt --target mips --count 30 {rest}"));
+    hunt("--json good.json").ok();
+    hunt("--as 'sh as.sh' --baseline good.json --json worse.json").exits(1).says("REGRESSED");
+    hunt("--as 'sh as.sh' --baseline worse.json").ok();
+}
+
+#[test]
+fn a_folder_for_findings_that_cannot_be_made_is_refused_at_once() {
+    Scratch::new()
+        .write("taken", "")
+        .run("backpatch hunt --target mips --out taken/more")
+        .exits(2)
+        .says("not a folder");
+}

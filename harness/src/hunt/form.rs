@@ -16,6 +16,8 @@ pub struct Form {
     pub nasm: Option<&'static str>,
     pub site: Site,
     pub role: Role,
+    /// What the first instruction of a routine must do, if it jumps.
+    pub transfer: Option<Transfer>,
     pub reach: Reach,
     /// The greatest size of an addend.
     pub addends: i64,
@@ -45,6 +47,14 @@ pub enum Role {
     Jump,
     /// A thread's variable's offset, counted from this far into its block. On x86, from the block's end.
     ThreadOffset(i64),
+}
+
+/// A way to pass control. A run cannot always tell one from another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Transfer {
+    Call,
+    Jump,
+    Branch,
 }
 
 /// The targets that the reference can express.
@@ -123,13 +133,21 @@ const ADDRESS: Form = Form {
     nasm: None,
     site: Site::Inline,
     role: Role::Address,
+    transfer: None,
     reach: Reach::All,
     addends: WORD_ADDENDS,
     definitions: EVERY,
     fields: &[],
 };
 const SLOT: Form = Form { addends: 0, definitions: EXPORTED, ..ADDRESS };
-const JUMP: Form = Form { site: Site::Routine, role: Role::Jump, addends: 64, definitions: FIXED, ..ADDRESS };
+const JUMP: Form = Form {
+    site: Site::Routine,
+    role: Role::Jump,
+    transfer: Some(Transfer::Jump),
+    addends: 64,
+    definitions: FIXED,
+    ..ADDRESS
+};
 const SLOT_JUMP: Form = Form { role: Role::Jump, definitions: CALLABLE, ..SLOT };
 const DISTANCE: Form = Form { role: Role::Distance, definitions: FIXED, ..ADDRESS };
 const NARROW: Form = Form { addends: 16, definitions: &[Absolute], ..ADDRESS };
@@ -141,8 +159,13 @@ const LO16: Field = field(HALF, &["R_MIPS_LO16"]);
 const TARGET26: Field = field(Encoding::Immediate { bits: 26, shift: 2 }, &["R_MIPS_26"]);
 const PC16: Field = Field { bias: -4, ..field(Encoding::Immediate { bits: 16, shift: 2 }, &["R_MIPS_PC16"]) };
 /// Conditional, because GNU as turns a `b` that is too long into a `j`. `$t9` holds the site's address.
-const BRANCH: Form =
-    Form { reach: Reach::Signed { bits: 18, from: 4 }, definitions: BRANCHED, fields: &[PC16], ..JUMP };
+const BRANCH: Form = Form {
+    reach: Reach::Signed { bits: 18, from: 4 },
+    transfer: Some(Transfer::Branch),
+    definitions: BRANCHED,
+    fields: &[PC16],
+    ..JUMP
+};
 
 /// The first row of each table is its plainest.
 #[rustfmt::skip]
@@ -153,10 +176,10 @@ static MIPS: &[Form] = &[
     Form { name: "lo16-first", gnu: "b 2f;nop;1: b 3f;addiu $t0, $t0, %lo({x})|2: b 1b;lui $t0, %hi({x})|3:", fields: &[LO16, HI16], ..ADDRESS },
     Form { name: "word", gnu: ".4byte {x}|", site: Site::Datum(4), fields: &[data(4, &["R_MIPS_32"])], ..ADDRESS },
     Form { name: "pc32", gnu: ".4byte {x} - .|", site: Site::Datum(4), fields: &[data(4, &["R_MIPS_PC32"])], ..DISTANCE },
-    Form { name: "jal", gnu: "jal {x}|nop", reach: Reach::Region, fields: &[TARGET26], ..JUMP },
+    Form { name: "jal", gnu: "jal {x}|nop", transfer: Some(Transfer::Call), reach: Reach::Region, fields: &[TARGET26], ..JUMP },
     Form { name: "j", gnu: "j {x}|nop", reach: Reach::Region, fields: &[TARGET26], ..JUMP },
     Form { name: "branch", gnu: "bnez $t9, {x}|nop", ..BRANCH },
-    Form { name: "branch-and-link", gnu: "bgezal $t9, {x}|nop", ..BRANCH },
+    Form { name: "branch-and-link", gnu: "bgezal $t9, {x}|nop", transfer: Some(Transfer::Call), ..BRANCH },
     Form { name: "gprel16", gnu: "addiu $t0, $gp, %gp_rel({x})|", reach: Reach::Between(GP - 0x8000, GP + 0x7fff),
         fields: &[field(HALF, &["R_MIPS_GPREL16"])], ..NARROW },
     Form { name: "got16", gnu: "lw $t0, %got({s})($gp)|", fields: &[field(HALF, &["R_MIPS_GOT16"])], ..SLOT },
@@ -210,7 +233,8 @@ const PC16_DATA: Form = Form {
 };
 const PC32: Form =
     Form { name: "pc32", gnu: ".long {x} - .|", nasm: Some("dd {x} - $|"), site: Site::Datum(4), ..DISTANCE };
-const CALL: Form = Form { name: "call", gnu: "call {x}|ret", nasm: Some("call {x}|ret"), ..JUMP };
+const CALL: Form =
+    Form { name: "call", gnu: "call {x}|ret", nasm: Some("call {x}|ret"), transfer: Some(Transfer::Call), ..JUMP };
 const NEAR_JMP: Form = Form {
     name: "near-jmp",
     gnu: "jmp {s}",
@@ -220,11 +244,13 @@ const NEAR_JMP: Form = Form {
     definitions: &[Beside],
     ..JUMP
 };
-const NEAR_JCC: Form = Form { name: "near-jcc", gnu: "jnc {s}", nasm: Some("jnc {s}"), ..NEAR_JMP };
+const NEAR_JCC: Form =
+    Form { name: "near-jcc", gnu: "jnc {s}", nasm: Some("jnc {s}"), transfer: Some(Transfer::Branch), ..NEAR_JMP };
 const LOOP: Form = Form {
     name: "loop",
     gnu: "loop {s}",
     nasm: Some("loop {s}"),
+    transfer: Some(Transfer::Branch),
     reach: Reach::Signed { bits: 8, from: 2 },
     ..NEAR_JMP
 };
@@ -243,7 +269,7 @@ static I386: &[Form] = &[
     Form { fields: &[data(1, &["R_386_PC8"])], ..PC8 },
     Form { fields: &[relative(4, &["R_386_PC32", "R_386_PLT32"])], ..CALL },
     Form { name: "call-plt", gnu: "call {s}@PLT|ret", nasm: Some("call {s} wrt ..plt|ret"), addends: 0, definitions: CALLABLE,
-        fields: &[relative(4, &["R_386_PLT32"])], ..JUMP },
+        fields: &[relative(4, &["R_386_PLT32"])], ..CALL },
     NEAR_JMP, NEAR_JCC, LOOP,
     Form { name: "gotoff", gnu: "lea {s}@GOTOFF{a}(%ecx), %eax|", nasm: Some("lea eax, [ecx + {x} wrt ..gotoff]|"), definitions: RELATIVE,
         fields: &[data(4, &["R_386_GOTOFF"])], ..ADDRESS },

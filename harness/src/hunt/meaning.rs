@@ -5,13 +5,14 @@
 
 use backpatch_base::{Arch, Endian};
 
-use super::form::{Encoding, Field};
+use super::form::{Encoding, Field, Transfer};
 use super::probe::{Definition, Probe, STRING_BYTES};
-use crate::decode;
+use crate::decode::{self, Flow};
 use crate::object::{Object, Place, Relocation, Section, Symbol};
 
 /// Why `object`, the main file's, does not say what `probe` says.
 pub fn check(probe: &Probe, object: &Object<'_>) -> Result<(), String> {
+    check_transfer(probe, object)?;
     let name = probe.symbol_name();
     // With no symbols to go by, the link and the run are left to judge.
     let Some(symbol) = object.symbol(&name) else { return Ok(()) };
@@ -29,6 +30,23 @@ pub fn check(probe: &Probe, object: &Object<'_>) -> Result<(), String> {
             .map_err(|why| format!("at {}+{offset:#x}, {why}", section.name))?;
     }
     Ok(())
+}
+
+fn check_transfer(probe: &Probe, object: &Object<'_>) -> Result<(), String> {
+    let (Some(meant), Some(extent)) = (probe.form.transfer, probe.site_section()) else { return Ok(()) };
+    let name = probe.site_section_name();
+    let Some(section) = object.sections.iter().find(|section| section.name == name) else { return Ok(()) };
+    let offset = (probe.site - extent.start) as u64;
+    let jump = decode::decode(probe.target, offset, section.bytes.get(offset as usize..).unwrap_or_default());
+    let meant = match (meant, jump.flow) {
+        (Transfer::Call, Flow::Call(_)) | (Transfer::Jump, Flow::Jump(_)) | (Transfer::Branch, Flow::Branch(_)) => {
+            return Ok(());
+        }
+        (Transfer::Call, _) => "a call",
+        (Transfer::Jump, _) => "a plain jump",
+        (Transfer::Branch, _) => "a conditional branch",
+    };
+    Err(format!("at {name}+{offset:#x}, `{}` stands where the source has {meant}", jump.text))
 }
 
 fn check_resolved(probe: &Probe, object: &Object<'_>, symbol: &Symbol<'_>) -> Result<(), String> {

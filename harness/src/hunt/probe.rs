@@ -188,6 +188,10 @@ impl Probe {
         }
     }
 
+    pub fn site_section_name(&self) -> String {
+        format!(".site{}", self.number)
+    }
+
     /// Whether it can be written, and has one right outcome.
     pub fn is_sound(&self) -> bool {
         let space = address_space(self.target);

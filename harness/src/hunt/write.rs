@@ -129,7 +129,7 @@ impl Writer {
 
     fn write_site(&mut self, probe: &Probe, site: &str, start: i64) {
         let Self { says, code, rest, .. } = self;
-        let name = format!(".site{}", probe.number);
+        let name = probe.site_section_name();
         self.header.push(format!("@place {name} {start:#x}"));
         rest.put(says.code_section, &name);
         let distance = probe.symbol - probe.site;

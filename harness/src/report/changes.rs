@@ -35,9 +35,13 @@ pub fn changes<'a>(before: &'a Results, after: &'a Results) -> Result<Vec<Change
     {
         return Err("the two runs have no test in common".to_owned());
     }
+    // A hunt lists what a tool declines apart from what it passes, so only the counts show a loss.
+    let is_same_hunt = matches!(after.job, Job::Hunt { .. }) && (before.job, before.shard) == (after.job, after.shard);
     let change = |pair: [Option<&'a Entry>; 2]| {
         let [old, new] = pair.map(|entry| entry.map(|entry| entry.verdict.outcome));
+        let [old_times, new_times] = pair.map(|entry| entry.and_then(|entry| entry.seen).map(|seen| seen.times));
         let is_regression = match (old, new) {
+            (_, Some(Outcome::Unsupported)) if is_same_hunt && new_times > old_times => true,
             _ if old == new => return None,
             (_, None) if is_partial => return None,
             (Some(Outcome::Pass | Outcome::UnexpectedPass), Some(new)) => {

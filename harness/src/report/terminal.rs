@@ -68,7 +68,9 @@ impl Results {
     fn totals(&self) -> Vec<String> {
         let mut lines = Vec::new();
         if let Job::Hunt { target, seed, count } = self.job {
-            lines.push(format!("{count} cases for {target} from seed {seed}: {} findings", self.failures().count()));
+            let findings = self.failures().count();
+            let noun = if findings == 1 { "finding" } else { "findings" };
+            lines.push(format!("{count} cases for {target} from seed {seed}: {findings} {noun}"));
         }
         for tools in &self.toolchains {
             lines.push(format!(

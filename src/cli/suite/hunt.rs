@@ -44,6 +44,9 @@ pub fn main(arguments: &Arguments) -> Outcome {
     if let Some(lacking) = contenders.iter().find(|contender| !contender.toolchain.builds_for(target)) {
         return Err(Failure::new(format!("the toolchain `{}` is not for {target}", lacking.name)));
     }
+    if out.ancestors().find(|path| path.exists()).is_some_and(|path| !path.is_dir()) {
+        return Err(Failure::new(format!("findings cannot be saved in {}, which is not a folder", out.display())));
+    }
     let cases = tools.shard.select(0..count).size_hint().0 as u64;
     let bar = console::progress(cases.saturating_mul(contenders.len() as u64));
     let advance = |findings| {
