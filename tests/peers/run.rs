@@ -32,7 +32,7 @@ fn agreed(scratch: &Scratch, target: Target, program: &str) -> (i32, String) {
 #[case::process("process", 3, "[a b][c] 8 4096 0.141120")]
 #[case::files("files", 0, "Directory not empty")]
 #[case::threads("threads", 0, "80000 80000 1")]
-#[case::signals("signals", 134, "9\ncaught\ncaught\ncaught\ncaught")]
+#[case::signals("signals", 134, "9\nfault 2\nraised -6\ncaught\ncaught\ncaught\ncaught")]
 fn glibc_programs_behave_as_under_qemu(
     #[case] name: &str,
     #[case] code: i32,

@@ -6,12 +6,13 @@
 #include <sys/mman.h>
 
 static sigjmp_buf recover;
-static volatile int noted, zero, seven = 7;
+static volatile int noted, code, zero, seven = 7;
 static char *page;
 
 static void note(int number) { noted += number == SIGUSR1; }
 static void leave(int number) { siglongjmp(recover, number); }
 static void unlock(int number, siginfo_t *about, void *context) {
+  code = about->si_code;
   if (about->si_addr == page + 5) mprotect(page, 4096, PROT_READ | PROT_WRITE);
 }
 
@@ -32,6 +33,10 @@ int main(void) {
   sigaction(SIGSEGV, &(struct sigaction){.sa_sigaction = unlock, .sa_flags = SA_SIGINFO}, 0);
   *(volatile char *)(page + 5) = 9;
   printf("%d\n", page[5]);
+  printf("fault %d\n", code);
+
+  raise(SIGSEGV);
+  printf("raised %d\n", code);
 
   signal(SIGFPE, leave);
   signal(SIGTRAP, leave);

@@ -104,7 +104,7 @@ impl Linux {
             };
         let signal = self.next_signal()?;
         abi::finish(cpu, abi, result);
-        signal.map_or(Ok(()), |signal| self.enter_handler(cpu, signal, 0))
+        signal.map_or(Ok(()), |signal| self.enter_handler(cpu, signal, None))
     }
 
     fn call(&mut self, cpu: &mut Core<'_, '_>, call: Call, arguments: &Arguments) -> Reply {

@@ -42,6 +42,8 @@ struct Action {
 pub struct Signals {
     actions: Map<Signal, Action>,
     pending: u64,
+    /// Those that were last sent to one thread, not to the process.
+    directed: u64,
     is_mips: bool,
 }
 
@@ -68,6 +70,26 @@ impl Signal {
     }
 }
 
+impl Signals {
+    /// `si_code`, which says where a signal came from.
+    fn code(&self, signal: Signal, fault: Option<&Stop>) -> i32 {
+        const FROM_USER: i32 = 0;
+        const FROM_THREAD_KILL: i32 = -6;
+        const FROM_KERNEL: i32 = 128;
+        match fault {
+            None if self.directed & signal.bit() == 0 => FROM_USER,
+            None => FROM_THREAD_KILL,
+            // SEGV_MAPERR, FPE_INTDIV and BUS_ADRALN.
+            Some(Stop::Unmapped { .. } | Stop::DivideError) => 1,
+            Some(Stop::Misaligned { .. }) if self.is_mips => 1,
+            // SEGV_ACCERR, FPE_INTOVF and ILL_ILLOPN.
+            Some(Stop::Protected { .. } | Stop::Overflow) => 2,
+            Some(Stop::ReservedInstruction) if !self.is_mips => 2,
+            Some(_) => FROM_KERNEL,
+        }
+    }
+}
+
 /// The first 64 signals of a set, which is an array of `long`.
 fn decode_set(cpu: &Core<'_, '_>, bytes: &[u8]) -> u64 {
     let value = cpu.memory.endian.read(&bytes[..8]);
@@ -86,7 +108,9 @@ impl Linux {
             Call::GroupKill => third,
         };
         if number != 0 {
-            self.signals.pending |= Signal::new(number)?.bit();
+            let bit = Signal::new(number)?.bit();
+            self.signals.pending |= bit;
+            self.signals.directed = self.signals.directed & !bit | if matches!(call, Call::Kill) { 0 } else { bit };
         }
         Ok(0)
     }
@@ -162,7 +186,7 @@ impl Linux {
             let Frame { context, pc, blocked, .. } = thread.frames.pop().ok_or(stop)?;
             cpu.restore(&context);
             (cpu.pc, thread.blocked_signals) = (pc, blocked);
-            return self.next_signal()?.map_or(Ok(()), |signal| self.enter_handler(cpu, signal, 0));
+            return self.next_signal()?.map_or(Ok(()), |signal| self.enter_handler(cpu, signal, None));
         }
         let Some(number) = stop.signal(cpu.target) else { return Err(stop) };
         let is_mips = cpu.target.arch() == Arch::Mips;
@@ -174,10 +198,15 @@ impl Linux {
         if is_mips && cpu.cancel_branch() {
             cpu.pc = cpu.pc.wrapping_sub(4);
         }
-        self.enter_handler(cpu, signal, stop.address().unwrap_or(cpu.pc)).map_err(|_| stop)
+        self.enter_handler(cpu, signal, Some(&stop)).map_err(|_| stop)
     }
 
-    pub(super) fn enter_handler(&mut self, cpu: &mut Core<'_, '_>, signal: Signal, address: u64) -> Result<(), Stop> {
+    pub(super) fn enter_handler(
+        &mut self,
+        cpu: &mut Core<'_, '_>,
+        signal: Signal,
+        fault: Option<&Stop>,
+    ) -> Result<(), Stop> {
         const RED_ZONE: u64 = 128;
         const INFORMATION_BYTES: usize = 1280;
         let action = self.signals.actions.get(&signal).cloned().unwrap_or_default();
@@ -186,6 +215,9 @@ impl Linux {
         let mut bytes = [0; INFORMATION_BYTES];
         let word = cpu.target.pointer_bytes();
         cpu.memory.endian.write(&mut bytes[..4], signal.0.into());
+        let code = self.signals.code(signal, fault);
+        cpu.memory.endian.write(&mut bytes[if self.signals.is_mips { 4 } else { 8 }..][..4], code as u64);
+        let address = fault.map_or(0, |fault| fault.address().unwrap_or(pc));
         cpu.memory.endian.write(&mut bytes[8 + word..][..word], address);
         let called =
             cpu.memory.write(information, &bytes).and_then(|()| call(cpu, action.handler, signal, information));
