@@ -1,5 +1,6 @@
 # In Intel syntax a bare symbol is memory, and `offset` makes it an immediate.
 # @target i386
+# @unsupported llvm-mc: it lacks `OFFSET FLAT:`
 # @expect exit 42
 	.intel_syntax noprefix
 	.globl _start

@@ -1,5 +1,6 @@
 ; Macros, a structure and a table built by the preprocessor, in 32-bit and 64-bit code.
 ; @target i386 x86_64
+; @unsupported yasm: it lacks `__?BITS?__`
 ; @expect u32 squares = 0, 1, 4, 9, 16
 ; @expect exit 37
 struc record
