@@ -104,7 +104,8 @@ fn traits(info: &OpCodeInfo, slots: &[Slot]) -> Traits {
         | Traits::SAE.when(info.can_suppress_all_exceptions())
         | Traits::LOCKABLE.when(info.can_use_lock_prefix())
         | Traits::DEFAULT_SIZE.when(has_default_size)
-        | Traits::STACK.when(info.is_stack_instruction())
+        | Traits::STACK
+            .when(info.is_stack_instruction() && !matches!(info.mnemonic(), Mnemonic::Iret | Mnemonic::Iretd))
         | Traits::IGNORES_SIZE.when(preference::ignores_size(info))
         | Traits::WAITS.when(info.fwait())
         | Traits::DISTINCT.when(info.requires_unique_reg_nums())

@@ -41,6 +41,7 @@ fn following_a_line_names_the_chain_that_forced_it() {
         scratch.run("backpatch passes --target i386 --line 2 a.s").ok().says("a.s:2: jmp L0, in pass 31").stdout;
     let causes: Vec<_> = shown.lines().filter(|line| line.contains("forced by")).collect();
     assert!(causes.len() == 29 && causes[28].contains("jmp L29, in pass 2"), "{shown}");
+    scratch.run("backpatch passes --target i386 --line 99999 a.s").exits(2).says("has no line 99999");
 }
 
 #[test]

@@ -159,6 +159,9 @@ impl Invocation {
             "--64" => self.implied_target = Some(Target::X86_64),
             "-G" => options.machine_flags.push(format!("-G{}", flag.value()?)),
             "-march" | "-mabi" | "-mtune" => options.machine_flags.push(format!("{name}={}", flag.value()?)),
+            _ if name == "--MD" || name.starts_with("-M") => {
+                return Err(Failure::new(format!("`{name}` is not supported: there is no list of dependencies")));
+            }
             "-h" | "--help" => self.query = Some(Query::Help),
             "--version" => self.query = Some(Query::Version),
             // These change only what GNU as prints, or how it spends memory.

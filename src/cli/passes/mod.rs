@@ -62,6 +62,12 @@ pub fn main(target: Option<Target>, arguments: Vec<OsString>) -> Outcome {
 
 fn trace(invocation: &Invocation, sources: Vec<Source>, flags: &Flags) -> Outcome {
     let name = sources.first().map(|source| source.name.clone()).unwrap_or_default();
+    if let Some((line, source)) = flags.line.zip(sources.first()) {
+        let last = source.text.split_inclusive(|&byte| byte == b'\n').count();
+        if !(1..=last).contains(&line) {
+            return Err(Failure::new(format!("{name} has no line {line}")));
+        }
+    }
     let assembled = syntax::assemble_all(sources, &invocation.options);
     let status =
         if assemble::report(&assembled, invocation.warnings).is_some() { Status::Success } else { Status::Wrong };

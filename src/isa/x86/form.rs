@@ -238,6 +238,7 @@ impl Traits {
     pub const LOCKABLE: Self = Self(1 << 13);
     /// When nothing gives its size, that is the mode's own and no error.
     pub const DEFAULT_SIZE: Self = Self(1 << 14);
+    /// It uses stack slots of the program's making, which an interrupt's are not.
     pub const STACK: Self = Self(1 << 15);
     /// It does the same with no `66` prefix and no W bit, so assemblers leave them out.
     pub const IGNORES_SIZE: Self = Self(1 << 16);

@@ -45,6 +45,8 @@ const BOOT_CODE: &str = "
     1: ljmp $0, $1b; lgdtl 1b; mov %cr0, %eax; data32 ljmp $8, $1b; addr32 mov 1b, %ax; rep movsl; int $0x10
     mov %es:2(%bx,%si), %al; jcxz 1b; call 1b; calll 1b; lretw $2; pushal; in $0x60, %al; jmp undefined
     .code16gcc
+    iret
+    lret
     push $1; call 1b; enter $8, $0; leave; pushf; ret";
 
 const MERGED: &str = "
