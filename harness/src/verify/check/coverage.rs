@@ -46,7 +46,7 @@ const MIPS_TRAPS: [u64; 2] = [0x0417_0001, 0xefef_efef];
 struct Pieces<'a> {
     known: HashSet<&'a [u8]>,
     /// Each unit size, and whether it is a string's.
-    shapes: Vec<(usize, bool)>,
+    shapes: HashSet<(usize, bool)>,
 }
 
 impl Pieces<'_> {
@@ -164,13 +164,23 @@ impl<'a> Checker<'_, 'a> {
 
     fn spare_pieces(&self) -> Pieces<'a> {
         let mut pieces = Pieces::default();
+        // Linkers keep the exception tables of some functions that they remove.
+        for (id, section) in
+            self.inputs.sections().filter(|(_, section)| section.name.starts_with(b".gcc_except_table"))
+        {
+            if section.role == Role::Plain
+                && self.layout.spot(id).is_none()
+                && section.relocations.is_empty()
+                && !section.data.is_empty()
+            {
+                pieces.known.insert(section.data);
+                pieces.shapes.insert((section.data.len(), false));
+            }
+        }
         for (id, section) in self.inputs.sections().filter(|(_, section)| section.role == Role::Merged) {
             let unreferenced = section.pieces().filter(|piece| !self.pieces.contains_key(&(id, piece.start as u32)));
             pieces.known.extend(unreferenced.map(|piece| &section.data[piece]));
-            let shape = (section.entry_size as usize, section.flags.has(SHF_STRINGS));
-            if !pieces.shapes.contains(&shape) {
-                pieces.shapes.push(shape);
-            }
+            pieces.shapes.insert((section.entry_size as usize, section.flags.has(SHF_STRINGS)));
         }
         pieces
     }

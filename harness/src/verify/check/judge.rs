@@ -415,7 +415,7 @@ impl<'a> Checker<'_, 'a> {
             Meaning::ThreadVariable => [0, block.start, block.pointer, block.module_base].into_iter().any(is_at),
             Meaning::Callee if site.kind.field == Field::Jump => is_at(site.place.wrapping_add(4) & 0xf000_0000),
             Meaning::Callee
-                if matches!(site.kind.reach, Reach::Call(Base::Place) | Reach::Direct(Base::Place))
+                if matches!(site.kind.reach, Reach::Call(Base::Place | Base::Got) | Reach::Direct(Base::Place))
                     || reading.is_rewritten =>
             {
                 // In a static PIE, GNU ld calls a PLT entry that it gives no slot.

@@ -45,6 +45,8 @@ impl<'a> Checker<'_, 'a> {
         let section = self.inputs.section(id);
         if !section.flags.is_loaded() && self.output.all_named(section.name).is_empty() {
             Some(Discard::Stripped)
+        } else if section.is_blank() {
+            Some(Discard::Unused)
         } else if section.kind == SHT_NOTE {
             Some(Discard::Metadata)
         } else {

@@ -86,6 +86,11 @@ impl<'a> Section<'a> {
         self.kind != SHT_NOBITS
     }
 
+    /// Whether it is all zeros. Such a section fits anywhere, so only a reference or a hint can place it.
+    pub fn is_blank(&self) -> bool {
+        !self.has_contents() || (self.relocations.is_empty() && self.data.iter().all(|&byte| byte == 0))
+    }
+
     /// Puts a list of pointers, each with at most one relocation, in the opposite order.
     pub fn reverse(&mut self, target: Target, store: Store<'a>) {
         let word = target.pointer_bytes();

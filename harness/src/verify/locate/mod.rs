@@ -147,11 +147,7 @@ pub fn locate<'a>(reader: Reader<'_, 'a>, unwinding: &Unwinding<'a>, sources: So
     let mut locator =
         Locator { reader, unwinding, layout, votes, voted, unscanned, budget, is_blaming: false, scratch };
     locator.follow_hints(sources);
-    // A section of zeros fits in many places, and must not take another's.
-    let is_blank = |id: &SectionId| {
-        inputs.section(*id).relocations.is_empty() && inputs.section(*id).data.iter().all(|&byte| byte == 0)
-    };
-    let (blank, mut sought): (Vec<_>, Vec<_>) = locator.worth_seeking(sources.thorough).into_iter().partition(is_blank);
+    let mut sought = locator.worth_seeking(sources.thorough);
     // Each step is less sure than the one before, so any success sends us back to the first.
     loop {
         locator.follow_references();
@@ -168,8 +164,7 @@ pub fn locate<'a>(reader: Reader<'_, 'a>, unwinding: &Unwinding<'a>, sources: So
             || locator.search(&tables, search::Demand::Supported)
             || locator.search(&sought, search::Demand::Exact)
             || locator.search(&sought, search::Demand::Close)
-            || locator.settle_votes(true)
-            || locator.search(&blank, search::Demand::Exact);
+            || locator.settle_votes(true);
         if !has_advanced {
             return locator.layout;
         }

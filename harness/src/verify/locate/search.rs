@@ -61,7 +61,7 @@ impl Locator<'_, '_> {
         };
         let sought = inputs.sections().filter(|&(id, section)| {
             is_wanted(section)
-                && section.has_contents()
+                && !section.is_blank()
                 && self.layout.spot(id).is_none()
                 && (is_any || is_likely(section) || is_root(inputs, id))
         });
