@@ -49,6 +49,17 @@ fn each_kind_of_difference_is_shown(#[case] old: &str, #[case] new: &str, #[case
 }
 
 #[test]
+fn a_load_address_is_a_difference() {
+    let scratch = Scratch::new();
+    scratch.write("a.s", ".data\n.long 1\n").run("backpatch as --target i386 a.s -o a.o").ok();
+    for load in ["0x1024", "0x8000"] {
+        scratch.write("a.ld", format!("SECTIONS {{ .data 0x20000 : AT({load}) {{ *(.data) }} }}"));
+        scratch.run(&format!("backpatch ld -e 0 -T a.ld a.o -o {load}")).ok();
+    }
+    scratch.run("backpatch diff 0x1024 0x8000").exits(1).says("loaded at 0x1024 became").says("loaded at 0x8000");
+}
+
+#[test]
 fn flat_binaries_need_a_target_and_damaged_files_are_refused() {
     let scratch = Scratch::new();
     scratch.write("old", [0x90, 0xc3]).write("new", [0x90, 0x50, 0xc3]).write("cut", b"\x7fELF\x02\x01\x01");

@@ -105,6 +105,7 @@ impl<'a> File<'a> {
                 let mut section =
                     Section::new(target, header.sh_addr, slice(header.file_range())?, header.is_executable());
                 (section.header, section.size) = (describe(header), header.sh_size);
+                section.header += &describe_loading(header.sh_addr, load_address(&elf, header));
                 sections.values.insert(name.clone(), section);
             }
         }
@@ -112,6 +113,7 @@ impl<'a> File<'a> {
         for load in loads.filter(|_| elf.section_headers.is_empty()) {
             let mut section = Section::new(target, load.p_vaddr, slice(Some(load.file_range()))?, load.is_executable());
             section.header = format!("flags {:#x}, {} bytes at {:#x}", load.p_flags, load.p_memsz, load.p_vaddr);
+            section.header += &describe_loading(load.p_vaddr, Some(load.p_paddr));
             let name = sections.name("segment");
             sections.values.insert(name, section);
         }
@@ -126,6 +128,19 @@ fn describe(header: &SectionHeader) -> String {
     let SectionHeader { sh_type, sh_flags, sh_addr, sh_addralign, sh_size, .. } = *header;
     let empty = if sh_type == sh::SHT_NOBITS { format!(", {sh_size} bytes") } else { String::new() };
     format!("type {sh_type:#x}, flags {sh_flags:#x}, alignment {}, address {sh_addr:#x}{empty}", sh_addralign.max(1))
+}
+
+/// Where the segment that stores a section puts it, which need not be where it runs.
+fn load_address(elf: &Elf<'_>, header: &SectionHeader) -> Option<u64> {
+    let is_stored = header.is_alloc() && header.sh_type != sh::SHT_NOBITS && header.sh_size > 0;
+    elf.program_headers.iter().filter(|load| is_stored && load.p_type == program_header::PT_LOAD).find_map(|load| {
+        let offset = header.sh_offset.checked_sub(load.p_offset).filter(|&offset| offset < load.p_filesz)?;
+        Some(load.p_paddr.wrapping_add(offset))
+    })
+}
+
+fn describe_loading(address: u64, load_address: Option<u64>) -> String {
+    load_address.filter(|&it| it != address).map(|it| format!(", loaded at {it:#x}")).unwrap_or_default()
 }
 
 fn add_relocations(elf: &Elf<'_>, names: &[String], sections: &mut Sections<'_>) {
