@@ -32,6 +32,7 @@ mod resolve;
 mod scan;
 mod script;
 mod select;
+mod thin;
 mod workers;
 
 use std::io::Write;

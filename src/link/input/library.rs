@@ -1,5 +1,6 @@
 //! Archives as inputs: their members, and the directory of who defines what.
 
+use std::fmt::Display;
 use std::path::Path;
 
 use backpatch_base::Target;
@@ -7,13 +8,16 @@ use object::read::archive::{ArchiveFile, ArchiveMember, ArchiveOffset};
 
 use super::elf::{Elf, FileName, is_elf, without_default_version};
 use super::files::{Store, path_of};
+use crate::link::archive::header_offset;
 use crate::link::error::{Fallible, Stop};
+use crate::link::thin::{self, Reference, Thin};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Library<'a> {
     pub path: &'a str,
     bytes: &'a [u8],
     archive: ArchiveFile<'a>,
+    thin: Option<Thin<'a>>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -24,37 +28,46 @@ pub struct Member<'a> {
     pub offset: u64,
 }
 
+/// Whether `bytes` start as an archive does, thin or not.
 pub fn is_archive(bytes: &[u8]) -> bool {
     bytes.starts_with(&object::archive::MAGIC) || bytes.starts_with(&object::archive::THIN_MAGIC)
 }
 
-fn damaged(path: &str, error: object::Error) -> Stop {
+fn damaged(path: &str, error: impl Display) -> Stop {
     Stop::because(format!("{path} is not an archive, or is damaged or cut short: {error}"))
 }
 
 impl<'a> Library<'a> {
     pub fn parse(path: &'a str, bytes: &'a [u8]) -> Fallible<Self> {
-        Ok(Self { path, bytes, archive: ArchiveFile::parse(bytes).map_err(|error| damaged(path, error))? })
+        let archive = ArchiveFile::parse(bytes).map_err(|error| damaged(path, error))?;
+        Ok(Self { path, bytes, archive, thin: Thin::parse(bytes).map_err(|error| damaged(path, error))? })
     }
 
     pub fn member_at(&self, offset: u64, store: &'a Store<'_>) -> Fallible<Member<'a>> {
-        self.open(self.archive.member(ArchiveOffset(offset)), store)
+        match self.thin {
+            Some(thin) => self.follow(thin.reference_at(offset), store),
+            None => self.open(self.archive.member(ArchiveOffset(offset))),
+        }
     }
 
     pub fn members(&self, store: &'a Store<'_>) -> impl Iterator<Item = Fallible<Member<'a>>> {
-        self.archive.members().map(move |member| self.open(member, store))
+        let held = self.archive.members().take_while(|_| self.thin.is_none()).map(|member| self.open(member));
+        held.chain(self.thin.into_iter().flat_map(Thin::references).map(move |it| self.follow(it, store)))
     }
 
-    fn open(&self, member: object::Result<ArchiveMember<'a>>, store: &'a Store<'_>) -> Fallible<Member<'a>> {
+    fn follow(&self, reference: thin::Parsed<Reference<'a>>, store: &'a Store<'_>) -> Fallible<Member<'a>> {
+        let reference = reference.map_err(|error| damaged(self.path, error))?;
+        let path = Path::new(self.path).with_file_name(path_of(reference.path));
+        let file = store.read(&path).map_err(|error| Stop::unreadable(&path, &error))?;
+        let (name, bytes) = reference.member_in(file).map_err(|error| damaged(self.path, error))?;
+        Ok(Member { name: FileName { path: self.path, member: Some(name) }, bytes, offset: reference.offset })
+    }
+
+    fn open(&self, member: object::Result<ArchiveMember<'a>>) -> Fallible<Member<'a>> {
         let member = member.map_err(|error| damaged(self.path, error))?;
-        let bytes = if member.is_thin() {
-            let path = Path::new(self.path).with_file_name(path_of(member.name()));
-            store.read(&path).map_err(|error| Stop::unreadable(&path, &error))?
-        } else {
-            member.data(self.bytes).map_err(|error| damaged(self.path, error))?
-        };
-        let offset = member.header().map_or(0, |header| std::ptr::from_ref(header).addr() - self.bytes.as_ptr().addr());
-        Ok(Member { name: FileName { path: self.path, member: Some(member.name()) }, bytes, offset: offset as u64 })
+        let bytes = member.data(self.bytes).map_err(|error| damaged(self.path, error))?;
+        let offset = header_offset(&member, self.bytes);
+        Ok(Member { name: FileName { path: self.path, member: Some(member.name()) }, bytes, offset })
     }
 
     /// How many names [`Library::directory`] gives, if the archive has an index.
