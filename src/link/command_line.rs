@@ -14,7 +14,7 @@ use backpatch_base::{Endian, limits};
 use super::input::control;
 use super::input::files::{Files, Store};
 use super::options::{
-    BuildId, Format, Input, Locals, Mode, Options, Orphans, Paging, Query, Reaction, Strip, target_named,
+    BuildId, CommonOrder, Format, Input, Locals, Mode, Options, Orphans, Paging, Query, Reaction, Strip, target_named,
 };
 
 type Parsed<T = ()> = Result<T, Diagnostic>;
@@ -58,7 +58,7 @@ const FLAGS: &[(&[&str], Action)] = &[
     (&["defsym"], value!(|p, definition| p.options.inputs.push(Input::Definition(text(definition))))),
     (&["sysroot"], value!(|p, path| p.options.sysroot = path.into())),
     (&["nostdlib"], switch!(options.no_standard_folders = true)),
-    (&["sort-common"], switch!(options.sort_commons = true)),
+    (&["sort-common"], Action::OptionalValue(Parser::set_common_order)),
     (&["m"], Action::Value(Parser::set_target)),
     (&["EB"], switch!(options.endian = Some(Endian::Big))),
     (&["EL"], switch!(options.endian = Some(Endian::Little))),
@@ -80,6 +80,7 @@ const FLAGS: &[(&[&str], Action)] = &[
     (&["Tbss"], Action::Value(|p, address| p.start_section(".bss", &text(address)))),
     (&["section-start"], Action::Value(Parser::start_named_section)),
     (&["Ttext-segment", "image-base"], value!(|p, base| p.options.image_base = Some(hexadecimal(&text(base))?))),
+    (&["Trodata-segment", "Tldata-segment"], Action::Value(|_, _| Err(unsupported_segment_start()))),
     (&["n", "nmagic"], switch!(options.paging = Paging::Unpaged)),
     (&["N", "omagic"], switch!(options.paging = Paging::Contiguous)),
     (&["no-omagic"], switch!(options.paging = Paging::Paged)),
@@ -277,6 +278,10 @@ impl Parser {
     }
 
     fn set_output_format(&mut self, name: &OsStr) -> Parsed {
+        if name == "ihex" || name == "srec" {
+            return Err(Diagnostic::error(format!("the output format `{}` is not supported", name.display()))
+                .help(format!("link to ELF, and convert that with `objcopy -O {}`", name.display())));
+        }
         if name != "binary" {
             return self.set_target(name);
         }
@@ -333,6 +338,12 @@ impl Parser {
         Ok(())
     }
 
+    fn set_common_order(&mut self, order: Option<&str>) -> Parsed {
+        let orders = [("ascending", CommonOrder::Ascending), ("descending", CommonOrder::Descending)];
+        self.options.common_order = Some(choose(order.unwrap_or("descending").as_ref(), &orders)?);
+        Ok(())
+    }
+
     fn set_unresolved(&mut self, method: &OsStr) -> Parsed {
         let methods = [
             ("ignore-all", Reaction::Ignore),
@@ -350,6 +361,10 @@ impl Parser {
             choose(method, &[("place", Place), ("warn", Warn), ("error", Error), ("discard", Discard)])?;
         Ok(())
     }
+}
+
+fn unsupported_segment_start() -> Diagnostic {
+    Diagnostic::error("it is not supported").help("place the segment's first section with `--section-start`")
 }
 
 fn choose<T: Copy>(typed: &OsStr, choices: &[(&str, T)]) -> Parsed<T> {
@@ -402,7 +417,9 @@ mod tests {
 
     #[test]
     fn what_cannot_be_honoured_is_refused() {
-        for flag in ["-shared", "-pie", "--icf=all", "-zibt", "--sort-section=name", "--build-id=uuid", "-o"] {
+        let flags = "-shared -pie --icf=all -zibt --sort-section=name --build-id=uuid -o --sort-common=up \
+            -Trodata-segment=0x1000 -Tldata-segment=0x1000 --oformat=ihex";
+        for flag in flags.split(' ') {
             assert!(parse(flag).unwrap_err().message.contains(flag), "{flag}");
         }
     }

@@ -43,7 +43,7 @@ pub struct Options {
     pub(super) eh_frame_header: bool,
     pub(super) emit_relocations: bool,
     pub(super) define_commons: bool,
-    pub(super) sort_commons: bool,
+    pub(super) common_order: Option<CommonOrder>,
     pub(super) no_relax: bool,
     pub(super) allow_duplicates: bool,
     pub(super) undefined: Reaction,
@@ -110,6 +110,13 @@ pub(super) enum Strip {
     Nothing,
     Debug,
     All,
+}
+
+/// How common symbols are sorted by alignment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum CommonOrder {
+    Ascending,
+    Descending,
 }
 
 /// Which local symbols the output keeps.

@@ -1,5 +1,8 @@
 //! The linker under gcc and clang, against glibc, qemu-user and GNU ld.
 
+mod archives;
+mod same_as_gnu;
+
 use rstest::rstest;
 use testkit::Target::{self, I386, Mips, Mipsel, X86_64};
 use testkit::peers::{gnu, qemu};

@@ -20,6 +20,8 @@ pub enum Base {
     /// Nothing: it is a plain number.
     None,
     Absolute,
+    /// Absolute in expressions, but the symbol table lists it in the section that it follows.
+    After(OutputId),
     Section(OutputId),
 }
 
@@ -43,7 +45,7 @@ impl Value {
     pub fn address(self, layout: &Layout) -> u64 {
         match self.base {
             Base::Section(output) => layout.outputs[output].address.wrapping_add(self.number),
-            Base::None | Base::Absolute => self.number,
+            Base::None | Base::Absolute | Base::After(_) => self.number,
         }
     }
 }
@@ -51,6 +53,19 @@ impl Value {
 impl<'a> Pass<'_, 'a> {
     pub fn address_of(&mut self, expression: &Expr<'a>) -> u64 {
         self.evaluate(expression).address(&self.layout)
+    }
+
+    /// As [`Self::address_of`], but as if between sections, which is how data statements are read.
+    pub fn datum(&mut self, expression: &Expr<'a>) -> u64 {
+        let current = self.current.take();
+        let address = self.address_of(expression);
+        self.current = current;
+        address
+    }
+
+    /// A constant is a plain number within an output section, and an address elsewhere.
+    fn constant(&self, number: u64) -> Value {
+        if self.current.is_some() { Value::plain(number) } else { Value::absolute(number) }
     }
 
     /// `address`, counted from the output section that is being filled, if any is.
@@ -61,7 +76,7 @@ impl<'a> Pass<'_, 'a> {
     /// A fault is recorded, and counts only if the last pass has it too.
     pub fn evaluate(&mut self, expression: &Expr<'a>) -> Value {
         match expression {
-            Expr::Number(number) => Value::plain(*number),
+            Expr::Number(number) => self.constant(*number),
             Expr::Dot => self.here(self.dot),
             Expr::HeaderSize => Value::plain(self.layout.header_size),
             Expr::MaxPageSize => Value::plain(self.job.page_size()),
@@ -72,7 +87,7 @@ impl<'a> Pass<'_, 'a> {
                 match operator {
                     Unary::Negate => Value { number: value.number.wrapping_neg(), ..value },
                     Unary::Complement => Value { number: !value.number, ..value },
-                    Unary::Not => Value::plain((value.address(&self.layout) == 0).into()),
+                    Unary::Not => Value { number: (value.number == 0).into(), ..value },
                 }
             }
             Expr::Binary(operator, operands) => {
@@ -80,7 +95,7 @@ impl<'a> Pass<'_, 'a> {
                 self.binary(*operator, left, right)
             }
             Expr::Choice(parts) => {
-                let holds = self.address_of(&parts[0]) != 0;
+                let holds = self.evaluate(&parts[0]).number != 0;
                 self.evaluate(&parts[if holds { 1 } else { 2 }])
             }
             Expr::Call(function, arguments) => self.call(*function, arguments),
@@ -94,7 +109,7 @@ impl<'a> Pass<'_, 'a> {
             }
             Expr::Assert(condition, message) => {
                 let value = self.evaluate(condition);
-                if value.address(&self.layout) == 0 {
+                if value.number == 0 {
                     self.complain(show(message));
                 }
                 value
@@ -121,7 +136,7 @@ impl<'a> Pass<'_, 'a> {
                 None => self.layout.computed.get(&id).copied().unwrap_or(Value::absolute(0)),
             },
         };
-        if value.base == Base::Absolute && self.current.is_some() { Value::plain(value.number) } else { value }
+        if matches!(value.base, Base::Absolute | Base::After(_)) { self.constant(value.number) } else { value }
     }
 
     fn fail(&mut self, message: String) -> Value {
@@ -130,18 +145,11 @@ impl<'a> Pass<'_, 'a> {
     }
 
     fn binary(&mut self, operator: Binary, left: Value, right: Value) -> Value {
-        use Binary::{Both, Either, Equal, Greater, GreaterOrEqual, Less, LessOrEqual, Max, Min, NotEqual};
-        // Outside an output section, a number that meets an address is an address.
-        let compares =
-            matches!(operator, Less | LessOrEqual | Greater | GreaterOrEqual | Equal | NotEqual | Both | Either);
-        let keeps_section = self.current.is_some() || matches!(operator, Binary::Add | Binary::Subtract);
+        use Binary::{Align, Both, Either, Equal, Greater, GreaterOrEqual, Less, LessOrEqual, Max, Min, NotEqual};
+        // Offsets are used if one operand is a plain number or both count from one place.
         let (a, b, base) = match (left.base, right.base) {
-            (Base::None, Base::None) => (left.number, right.number, Base::None),
-            (base @ Base::Section(_), Base::None) | (Base::None, base @ Base::Section(_)) if keeps_section => {
-                (left.number, right.number, base)
-            }
-            (a, b) if a == b && matches!(operator, Max | Min) => (left.number, right.number, a),
-            (a, b) if a == b && self.current.is_some() => (left.number, right.number, Base::None),
+            (base, Base::None) | (Base::None, base) => (left.number, right.number, base),
+            (a, b) if a == b => (left.number, right.number, a),
             _ => (left.address(&self.layout), right.address(&self.layout), Base::Absolute),
         };
         let number = match operator {
@@ -156,6 +164,8 @@ impl<'a> Pass<'_, 'a> {
             Binary::And => a & b,
             Binary::Xor => a ^ b,
             Binary::Or => a | b,
+            // An offset may be negative, so this wraps.
+            Align => a.wrapping_add(b.max(1) - 1) / b.max(1) * b.max(1),
             Max => a.max(b),
             Min => a.min(b),
             Less => (a < b).into(),
@@ -167,7 +177,12 @@ impl<'a> Pass<'_, 'a> {
             Both => (a != 0 && b != 0).into(),
             Either => (a != 0 || b != 0).into(),
         };
-        Value { number, base: if compares { Base::None } else { base } }
+        match operator {
+            Less | LessOrEqual | Greater | GreaterOrEqual | Equal | NotEqual | Both | Either => self.constant(number),
+            Align | Max | Min => Value { number, base },
+            _ if (left.base == Base::None) != (right.base == Base::None) => Value { number, base },
+            _ => self.constant(number),
+        }
     }
 
     fn call(&mut self, function: Function, arguments: &[Expr<'a>]) -> Value {
@@ -175,11 +190,8 @@ impl<'a> Pass<'_, 'a> {
         let (address, second) = (first.address(&self.layout), arguments.get(1).map(|second| self.address_of(second)));
         match (function, second) {
             (Function::Absolute | Function::DataSegmentEnd, _) => Value::absolute(address),
-            (Function::Align, None) => self.here(align_up(self.dot, address)),
-            (Function::Align, Some(align)) => {
-                Value { number: first.number.wrapping_add(align_up(address, align).wrapping_sub(address)), ..first }
-            }
-            (Function::Log2Ceiling, _) => Value::plain((64 - address.saturating_sub(1).leading_zeros()).into()),
+            (Function::Align, _) => self.here(align_up(self.dot, first.number)),
+            (Function::Log2Ceiling, _) => Value::plain((64 - first.number.saturating_sub(1).leading_zeros()).into()),
             (Function::DataSegmentAlign, _) => {
                 let start = align_up(self.dot, address).wrapping_add(self.dot & address.wrapping_sub(1));
                 self.layout.relro = start..start;
@@ -202,7 +214,7 @@ impl<'a> Pass<'_, 'a> {
             }
             Query::Origin | Query::Length => {
                 match self.region_named(name).and_then(|index| self.layout.regions.get(index)) {
-                    Some(region) if query == Query::Origin => Value::absolute(region.origin),
+                    Some(region) if query == Query::Origin => self.here(region.origin),
                     Some(region) => Value::plain(region.length),
                     None => Value::plain(0),
                 }

@@ -13,7 +13,7 @@ use super::{COMMON_PAGE_SIZE, Filler, Job, Layout, Placed, RegionUse, align_up};
 use crate::link::error::{Position, show};
 use crate::link::ids::{GlobalId, OutputId};
 use crate::link::options::Paging;
-use crate::link::script::{Action, Expr, Fill, Function, Statement};
+use crate::link::script::{Action, Binary, Expr, Fill, Function, Statement};
 
 pub struct Pass<'j, 'a> {
     pub job: &'j Job<'j, 'a>,
@@ -34,6 +34,14 @@ pub struct Pass<'j, 'a> {
 struct Loading {
     distance: u64,
     region: Option<usize>,
+}
+
+/// Whether `expression` is the location counter, perhaps aligned.
+fn is_place(expression: &Expr<'_>) -> bool {
+    match expression {
+        Expr::Binary(Binary::Align, operands) => is_place(&operands[0]),
+        _ => matches!(expression, Expr::Dot | Expr::Call(Function::Align, _)),
+    }
 }
 
 impl<'j, 'a> Pass<'j, 'a> {
@@ -120,7 +128,7 @@ impl<'j, 'a> Pass<'j, 'a> {
             Action::Evaluate(value) => drop(self.evaluate(value)),
             Action::Data { bytes, value } => {
                 let mut pattern = vec![0; *bytes];
-                self.job.program.target.endian().write(&mut pattern, self.address_of(value));
+                self.job.program.target.endian().write(&mut pattern, self.datum(value));
                 self.add_filler(*bytes as u64, pattern);
                 self.dot = self.dot.saturating_add(*bytes as u64);
             }
@@ -137,10 +145,8 @@ impl<'j, 'a> Pass<'j, 'a> {
             (Base::None, Some(output)) => Value::relative(output, value.number),
             (Base::None, None) => Value::absolute(value.number),
             // Between sections, `.` is still a place in the image rather than a constant.
-            (Base::Absolute, None)
-                if let (Expr::Dot | Expr::Call(Function::Align, _), Some(previous)) = (expression, self.previous) =>
-            {
-                Value::at(previous, &self.layout, value.number)
+            (Base::Absolute, None) if let Some(previous) = self.previous.filter(|_| is_place(expression)) => {
+                Value { base: Base::After(previous), ..value }
             }
             _ => value,
         }
@@ -149,7 +155,7 @@ impl<'j, 'a> Pass<'j, 'a> {
     fn pattern_of(&mut self, fill: &Fill<'a>) -> Vec<u8> {
         match fill {
             Fill::Bytes(bytes) => bytes.clone(),
-            Fill::Word(value) => (self.address_of(value) as u32).to_be_bytes().into(),
+            Fill::Word(value) => (self.datum(value) as u32).to_be_bytes().into(),
         }
     }
 
@@ -174,7 +180,7 @@ impl<'j, 'a> Pass<'j, 'a> {
         let input_align = setting(command.and_then(|it| it.input_align.as_ref()));
         let asked_start = job.options.section_starts.iter().find(|start| start.0.as_bytes() == output.name);
         let address = asked_start.map(|start| start.1).or(setting(command.and_then(|it| it.address.as_ref())));
-        let mut align = input_align.unwrap_or(output.align).max(asked_align.unwrap_or(1)).max(1);
+        let mut align = output.align.max(input_align.unwrap_or(1)).max(asked_align.unwrap_or(1));
         if output.has(elf::SHF_TLS) && self.previous.is_none_or(|it| !job.plan.outputs[it].has(elf::SHF_TLS)) {
             align = align.max(job.thread_align);
         }

@@ -12,7 +12,7 @@ use crate::link::input::elf::{Home, Section};
 use crate::link::options::Reaction;
 use crate::link::program::{Dropped, Referent, Site, SymbolId};
 use crate::link::scan::SlotKey;
-use crate::reloc::mips::{R_MIPS_GPREL32, R_MIPS_LO16};
+use crate::reloc::mips::{R_MIPS_GPREL32, R_MIPS_LO16, R_MIPS_PC16};
 use crate::reloc::{Field, Formula, Range, Slot};
 
 /// A relocation that could not be applied.
@@ -133,6 +133,10 @@ impl Patcher<'_, '_> {
                 link.gp.wrapping_add_signed(addend + 4 * i64::from(fixup.is(&R_MIPS_LO16))).wrapping_sub(place)
             }
             Formula::Absolute => sum,
+            // A branch to an absent function is never taken, so it need not reach. Its field holds 18 bits.
+            Formula::PcRelative if is_undefined && fixup.is(&R_MIPS_PC16) => {
+                ((sum.wrapping_sub(place) as i32) << 14 >> 14) as u64
+            }
             Formula::PcRelative | Formula::PltRelative => self.through_stub(fixup, addend, sum).wrapping_sub(place),
             Formula::Region => match self.through_stub(fixup, addend, sum) {
                 target if is_undefined || mips::is_same_region(target, place) => target,

@@ -1,7 +1,7 @@
 //! The output's symbol table.
 
 use backpatch_base::Arch;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use object::Endianness;
 use object::elf::{self, SymbolInfo, SymbolOther, SymbolSection};
 use object::write::elf::{Encoder, Sym};
@@ -10,7 +10,7 @@ use super::Link;
 use crate::link::arch::{mips, mips_abi};
 use crate::link::ids::{GlobalId, OutputId, Table};
 use crate::link::layout::Base;
-use crate::link::options::Locals;
+use crate::link::options::{Locals, Strip};
 use crate::link::program::{Object, Site, SymbolId};
 use crate::link::resolve::{Global, Strength};
 
@@ -78,8 +78,9 @@ impl Link<'_, '_> {
                 table.add(None, b"", Sym { section: Some(index), ..symbol });
             }
         }
+        let kept = self.kept_locals();
         for (id, object) in program.objects.entries() {
-            self.add_locals(&mut table, indices, object, |index| SymbolId::Local(id, index));
+            self.add_locals(&mut table, indices, object, &kept, |index| SymbolId::Local(id, index));
         }
         table.first_global = table.count;
         for (id, global) in program.globals.table.entries() {
@@ -90,22 +91,49 @@ impl Link<'_, '_> {
         table
     }
 
+    /// The locals that the flags keep, and those that stay because the output refers to them.
+    fn kept_locals(&self) -> (Locals, HashSet<SymbolId>) {
+        let (options, program) = (self.job.options, self.job.program);
+        match options.locals {
+            locals if !self.writes_relocations() => (locals, HashSet::default()),
+            Locals::NotMergedTemporaries if options.strip != Strip::All => (Locals::All, HashSet::default()),
+            locals => {
+                let linked = program.sections.entries().filter(|(id, _)| self.job.plan.output_of[*id].is_some());
+                let relocated = linked.flat_map(|(_, section)| {
+                    section.relocations.iter().map(|relocation| SymbolId::Local(section.object, relocation.symbol))
+                });
+                let signatures = program
+                    .objects
+                    .entries()
+                    .flat_map(|(id, object)| object.groups.iter().map(move |group| SymbolId::Local(id, group.symbol)));
+                let locals = if locals == Locals::NotMergedTemporaries { Locals::None } else { locals };
+                (locals, relocated.chain(signatures).collect())
+            }
+        }
+    }
+
     fn add_locals(
         &self,
         table: &mut SymbolTable,
         indices: &Indices,
         object: &Object<'_>,
+        (locals, needed): &(Locals, HashSet<SymbolId>),
         id_of: impl Fn(u32) -> SymbolId,
     ) {
-        let locals = if self.writes_relocations() { Locals::All } else { self.job.options.locals };
-        for index in (1..object.symbols.first_global).filter(|_| locals != Locals::None) {
+        for index in (1..object.symbols.first_global).filter(|_| *locals != Locals::None || !needed.is_empty()) {
             let Some(symbol) = object.symbols.get(index).filter(|it| it.info.st_type() != elf::STT_SECTION) else {
                 continue;
             };
             let (site, name) = (object.site_of(&symbol), object.symbols.name(&symbol));
             let is_merged = || matches!(site, Site::In(id, _) if self.job.program.sections[id].has(elf::SHF_MERGE));
             let is_temporary = name.starts_with(b".L") || name.starts_with(b"$L");
-            if is_temporary && (locals == Locals::NotTemporaries || (locals != Locals::All && is_merged())) {
+            let is_wanted = match locals {
+                Locals::All => true,
+                Locals::NotMergedTemporaries => !(is_temporary && is_merged()),
+                Locals::NotTemporaries => !is_temporary,
+                Locals::None => false,
+            };
+            if !is_wanted && !needed.contains(&id_of(index)) {
                 continue;
             }
             if let Some(placed) = self.placed_entry(site, symbol.info, indices) {
@@ -151,7 +179,10 @@ impl Link<'_, '_> {
             }
             Site::Computed(id) => {
                 let value = self.layout.computed.get(&id)?;
-                (if let Base::Section(output) = value.base { Some(output) } else { None }, value.address(self.layout))
+                (
+                    if let Base::Section(output) | Base::After(output) = value.base { Some(output) } else { None },
+                    value.address(self.layout),
+                )
             }
         };
         let value =

@@ -156,9 +156,10 @@ impl Map<'_, '_> {
 /// Each symbol with the file that defines it, then the files that use it.
 pub fn cross_references(out: &mut String, program: &Program<'_>) -> fmt::Result {
     let mentions = program.objects.entries().flat_map(|(id, object)| {
-        object
-            .globals()
-            .map(move |(global, mention)| (program.globals.table[global].name, mention.home == Home::Undefined, id))
+        object.globals().map(move |(global, mention)| {
+            let global = &program.globals.table[global];
+            (global.name, (global.definer != Some(id), mention.home == Home::Undefined), id)
+        })
     });
     let mut mentions: Vec<_> = mentions.collect();
     mentions.sort_unstable();

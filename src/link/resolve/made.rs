@@ -8,7 +8,7 @@ use super::globals::Strength;
 use super::loader::Loader;
 use crate::link::error::{Fallible, Stop, show};
 use crate::link::input::elf::{FileName, MIPS_ABIFLAGS, MIPS_REGINFO, Section};
-use crate::link::options::Options;
+use crate::link::options::{CommonOrder, Options};
 use crate::link::program::{Made, Object, Reason, Site};
 
 pub fn allocate_commons(loader: &mut Loader<'_>, target: Target, options: &Options) -> Fallible<()> {
@@ -16,8 +16,12 @@ pub fn allocate_commons(loader: &mut Loader<'_>, target: Target, options: &Optio
     let mut sections = HashMap::default();
     let mut commons: Vec<_> =
         loader.globals.table.iter_mut().filter(|global| global.strength == Strength::Common).collect();
-    if options.sort_commons {
-        commons.sort_by_key(|global| if let Site::Absolute(align) = global.site { !align } else { 0 });
+    if let Some(order) = options.common_order {
+        commons.sort_by_key(|global| match (global.site, order) {
+            (Site::Absolute(align), CommonOrder::Ascending) => align,
+            (Site::Absolute(align), CommonOrder::Descending) => !align,
+            _ => 0,
+        });
     }
     for global in commons {
         let (Some(object), Site::Absolute(align)) = (global.definer, global.site) else { continue };

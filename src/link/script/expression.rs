@@ -48,6 +48,8 @@ pub enum Binary {
     Or,
     Both,
     Either,
+    /// `ALIGN` with two arguments.
+    Align,
     Max,
     Min,
 }
@@ -91,16 +93,15 @@ const QUERIES: [(&str, Query); 7] = [
     ("ALIGNOF", Query::Alignment), ("DEFINED", Query::Defined), ("ORIGIN", Query::Origin), ("LENGTH", Query::Length),
 ];
 
-/// Name, function, and the least and most arguments.
-const FUNCTIONS: [(&str, Function, usize, usize); 8] = [
-    ("ABSOLUTE", Function::Absolute, 1, 1),
-    ("ALIGN", Function::Align, 1, 2),
-    ("BLOCK", Function::Align, 1, 1),
-    ("NEXT", Function::Align, 1, 1),
-    ("LOG2CEIL", Function::Log2Ceiling, 1, 1),
-    ("DATA_SEGMENT_ALIGN", Function::DataSegmentAlign, 2, 2),
-    ("DATA_SEGMENT_RELRO_END", Function::DataSegmentRelroEnd, 2, 2),
-    ("DATA_SEGMENT_END", Function::DataSegmentEnd, 1, 1),
+/// Name, function, and the number of arguments.
+const FUNCTIONS: [(&str, Function, usize); 7] = [
+    ("ABSOLUTE", Function::Absolute, 1),
+    ("BLOCK", Function::Align, 1),
+    ("NEXT", Function::Align, 1),
+    ("LOG2CEIL", Function::Log2Ceiling, 1),
+    ("DATA_SEGMENT_ALIGN", Function::DataSegmentAlign, 2),
+    ("DATA_SEGMENT_RELRO_END", Function::DataSegmentRelroEnd, 2),
+    ("DATA_SEGMENT_END", Function::DataSegmentEnd, 1),
 ];
 
 impl<'a> Expr<'a> {
@@ -184,15 +185,23 @@ impl<'a> Lexer<'a> {
         if let Some(&(_, query)) = QUERIES.iter().find(|row| row.0.as_bytes() == name) {
             return Ok(Expr::Query(query, self.name()?));
         }
-        if let Some(&(_, function, least, most)) = FUNCTIONS.iter().find(|row| row.0.as_bytes() == name) {
+        if let Some(&(_, function, count)) = FUNCTIONS.iter().find(|row| row.0.as_bytes() == name) {
             let mut arguments = vec![self.expression()?];
-            while arguments.len() < least || (arguments.len() < most && self.sees(",")) {
+            while arguments.len() < count {
                 self.expect(",")?;
                 arguments.push(self.expression()?);
             }
             return Ok(Expr::Call(function, arguments));
         }
         match name {
+            b"ALIGN" => {
+                let first = self.expression()?;
+                Ok(if self.eat(",") {
+                    Expr::binary(Binary::Align, first, self.expression()?)
+                } else {
+                    Expr::Call(Function::Align, vec![first])
+                })
+            }
             b"MAX" | b"MIN" => {
                 let left = self.expression()?;
                 self.expect(",")?;
@@ -212,7 +221,11 @@ impl<'a> Lexer<'a> {
             b"CONSTANT" if self.eat_keyword("COMMONPAGESIZE") => Ok(Expr::CommonPageSize),
             b"CONSTANT" => Err(self.unexpected("MAXPAGESIZE or COMMONPAGESIZE")),
             _ => {
-                let known = QUERIES.iter().map(|row| row.0).chain(FUNCTIONS.iter().map(|row| row.0));
+                let known = QUERIES
+                    .iter()
+                    .map(|row| row.0)
+                    .chain(FUNCTIONS.iter().map(|row| row.0))
+                    .chain(["ALIGN", "MAX", "MIN"]);
                 Err(crate::Diagnostic::error(format!("unknown function `{}`", show(name))).suggest(&show(name), known))
             }
         }

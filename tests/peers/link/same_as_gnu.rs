@@ -1,0 +1,98 @@
+//! Small links whose symbols and bytes must be GNU ld's.
+
+use rstest::rstest;
+use testkit::Target::{self, I386, Mips, X86_64};
+use testkit::peers::gnu;
+
+use super::Build;
+
+/// Links `source` with each linker, and compares the symbols and the sections named by `copied`.
+#[track_caller]
+fn links_alike(target: Target, source: &str, script: &str, flags: &str, copied: &str) {
+    let build = Build::new(target);
+    build.scratch.write("a.s", source).write("a.ld", script);
+    build.gnu("as", "a.s -o a.o").ok();
+    let [ours, theirs] = ["backpatch ld".to_owned(), gnu(target, "ld")].map(|linker| {
+        build.scratch.run(&format!("{linker} -e 0 {flags} a.o")).ok();
+        build.gnu("objcopy", &format!("-O binary {copied} a.out copied.bin")).ok();
+        let listing = build.gnu("nm", "-P --defined-only a.out").ok().stdout;
+        let symbols = listing.lines().filter(|line| !line.starts_with('_')).map(|line| {
+            let words: Vec<_> = line.split(' ').collect();
+            format!("{} {}", words[0], words[2])
+        });
+        (symbols.collect::<Vec<_>>(), build.scratch.read("copied.bin"))
+    });
+    assert!(!theirs.0.is_empty());
+    assert_eq!(ours.0.iter().zip(&theirs.0).find(|(ours, theirs)| ours != theirs), None);
+    assert_eq!(ours, theirs);
+}
+
+const PLACES: &str = ".globl first, code, datum, fixed\nfirst: .byte 0\ncode: .byte 0\n\
+    .data\n.p2align 3\n.long 0\ndatum: .long 1\nfixed = 0x55\n";
+
+#[rstest]
+fn every_operator_treats_every_kind_of_value_alike(#[values(I386, X86_64)] target: Target) {
+    let values =
+        "code datum fixed between later . 12 ABSOLUTE(datum) SIZEOF(.text) LOADADDR(.text) ALIGN(16) ORIGIN(m)";
+    let mut expressions = Vec::new();
+    for a in values.split(' ').chain(["first", "ADDR(.text)", "(datum - code)"]) {
+        expressions.extend(["-", "~", "!", "LOG2CEIL", "ABSOLUTE"].map(|operator| format!("{operator}({a})")));
+        expressions.extend([a.to_owned(), format!("{a} >> 16"), format!("{a} << 3"), format!("{a} ? 1 : 2")]);
+        for b in values.split(' ') {
+            expressions.extend("+ - * & | < == &&".split(' ').map(|operator| format!("{a} {operator} {b}")));
+            expressions.extend(["/", "%"].map(|operator| format!("{a} {operator} ({b} | 1)")));
+            expressions.extend(["MAX", "MIN", "ALIGN"].map(|function| format!("{function}({a}, {b})")));
+        }
+    }
+    let each = |statement: &dyn Fn(usize, &str) -> String| -> String {
+        expressions.iter().enumerate().map(|(number, expression)| statement(number, expression)).collect()
+    };
+    let inside = each(&|number, it| format!("inside_{number} = {it};\n"));
+    let outside = each(&|number, it| format!("outside_{number} = {it};\n"));
+    let data = each(&|_, it| format!("LONG({it})\n"));
+    let script = format!(
+        "MEMORY {{ m : o = 0x500, l = 0x40000000 }} SECTIONS {{ .text 0x12340100 : {{ *(.text) }} between = .;
+        .data 0x12341028 : {{ *(.data) {inside} }} {outside} .table 0x12342008 : {{ {data} }} later = 0x777; }}"
+    );
+    links_alike(target, PLACES, &script, "-T a.ld", "-j .table");
+}
+
+#[rstest]
+#[case(".data : { *(.data) . = ALIGN(., 64); end = .; }")]
+#[case(".data : { *(.data) . = ALIGN(64); end = .; FILL(0x1234 >> 8) . += 8; }")]
+#[case(".data : SUBALIGN(1) { BYTE(1) *(.data) }")]
+#[case(".data : SUBALIGN(32) { BYTE(1) *(.data) }")]
+fn sections_are_aligned_alike(#[case] section: &str) {
+    let script = format!("SECTIONS {{ . = 0x1022; .text : {{ *(.text) }} {section} }}");
+    links_alike(X86_64, PLACES, &script, "-T a.ld", "");
+}
+
+#[rstest]
+fn commons_are_sorted_alike(#[values("", "=ascending", "=descending")] order: &str) {
+    let source = ".comm a,1,1\n.comm b,16,16\n.comm c,4,4\n.comm d,8,8\n.comm e,2,2\n";
+    links_alike(X86_64, source, "", &format!("-Tbss 0x8000 --sort-common{order}"), "");
+}
+
+#[test]
+fn cross_references_start_with_the_common_that_won() {
+    let build = Build::new(X86_64);
+    for (name, size) in [("small", 4), ("large", 8)] {
+        build.scratch.write("a.s", format!(".comm shared,{size}\n"));
+        build.gnu("as", &format!("a.s -o {name}.o")).ok();
+    }
+    for linker in ["backpatch ld", "ld"] {
+        let linked = build.scratch.run(&format!("{linker} -e 0 --cref small.o large.o")).ok();
+        linked.says(&format!("{:50}large.o", "shared"));
+    }
+}
+
+#[rstest]
+fn a_partial_link_drops_the_same_locals(#[values("", "-x", "-s", "-X")] flag: &str) {
+    let source = ".globl kept\nkept: mov used@GOTPCREL(%rip), %rax\nidle: nop\n.data\nused: .quad idle\n";
+    links_alike(X86_64, source, "", &format!("-r {flag}"), "-j .text");
+}
+
+#[rstest]
+fn a_branch_to_an_absent_function_need_not_reach(#[values("0x1000", "0x80000000", "0x80031000")] address: &str) {
+    links_alike(Mips, ".weak absent\nhere: b absent\nbal absent + 8\n", "", &format!("-Ttext {address}"), "-j .text");
+}
