@@ -145,7 +145,11 @@ fn judge<'a>(inputs: &Inputs<'_, 'a>, output: &Output<'a>, map: Option<&str>) ->
         };
         let next = attempt(sources);
         (map_lied, symbols_lied) = (next.0.map_lied, next.0.symbols_lied);
-        if next.1.badness() < best.1.badness() && !next.0.gave_up {
+        // An unfinished search cannot clear a flaw, but stray bytes may be a section that it did not reach.
+        let has_only_strays = best.1.flaws.iter().all(|flaw| flaw.cause == Cause::StrayBytes)
+            && output.symbols.is_empty()
+            && map.is_none();
+        if next.1.badness() < best.1.badness() && (!next.0.gave_up || has_only_strays) {
             best = next;
         }
     }

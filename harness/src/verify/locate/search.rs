@@ -55,9 +55,12 @@ impl Locator<'_, '_> {
     pub(super) fn worth_seeking(&self, is_thorough: bool) -> Vec<SectionId> {
         let inputs = self.reader.inputs;
         let is_any = is_thorough || !may_remove(inputs, self.reader.output);
-        // Linkers keep notes, and may keep a section for the sake of its `__start_` symbol.
+        // Linkers keep notes and some exception tables, and may keep a section for the sake of its `__start_` symbol.
         let is_likely = |section: &Section<'_>| {
-            !section.flags.is_loaded() || section.kind == SHT_NOTE || !section.name.starts_with(b".")
+            !section.flags.is_loaded()
+                || section.kind == SHT_NOTE
+                || !section.name.starts_with(b".")
+                || (section.name.starts_with(b".gcc_except_table") && !section.relocations.is_empty())
         };
         let sought = inputs.sections().filter(|&(id, section)| {
             is_wanted(section)
