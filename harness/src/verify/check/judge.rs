@@ -413,6 +413,12 @@ impl<'a> Checker<'_, 'a> {
         // Code tests a weak symbol before it calls it or uses it as a thread's variable, so these never run.
         let is_unreachable = match reading.meaning {
             Meaning::ThreadVariable => [0, block.start, block.pointer, block.module_base].into_iter().any(is_at),
+            Meaning::Callee
+                if site.kind.field == Field::Branch
+                    && observed.is_some_and(|observed| reader.agrees(Fit::Low(18), 0, observed)) =>
+            {
+                true
+            }
             Meaning::Callee if site.kind.field == Field::Jump => is_at(site.place.wrapping_add(4) & 0xf000_0000),
             Meaning::Callee
                 if matches!(site.kind.reach, Reach::Call(Base::Place | Base::Got) | Reach::Direct(Base::Place))
