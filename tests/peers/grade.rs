@@ -30,6 +30,8 @@ fn another_choice_of_encodings_passes() {
 
 #[rstest]
 #[case("elf-as-x86_64", "sed -i s/sarq/shrq/ $3; exec as \"$@\"", "`sar` is encoded wrongly")]
+#[case("elf-as-x86_64", "sed -i 's/,8)/,4)/' $3; exec as \"$@\"", "an address with a scale")]
+#[case("elf-as-x86_64", "sed -i s/r9d/ecx/ $3; exec as \"$@\"", "mishandled as a 32-bit operand")]
 #[case("elf-as-mips", "sed -i /globl/d $3; exec mips-linux-gnu-as \"$@\"", "the symbol table is wrong")]
 #[case("elf-ld-x86_64", "exec ld --allow-multiple-definition \"$@\"", "a duplicate symbol is accepted")]
 #[case(

@@ -3,19 +3,21 @@
 use std::collections::BTreeSet;
 
 use super::cause::{Cause, Fault, Suspect};
-use super::test::Case;
+use super::test::{Case, Meaning};
 
-#[derive(Default)]
 pub struct Evidence<'a> {
     /// What some passing test exercised.
     cleared: BTreeSet<&'a Suspect>,
     /// What earlier, simpler tests were failed for.
     blamed: Vec<Suspect>,
+    /// So few tests pass that a failure says nothing of what its test aims at.
+    is_scant: bool,
 }
 
 impl<'a> Evidence<'a> {
-    pub fn new(passed: impl Iterator<Item = &'a Case>) -> Self {
-        Self { cleared: passed.flat_map(|case| &case.suspects).collect(), blamed: Vec::new() }
+    pub fn new(passed: &[&'a Case], tried: usize) -> Self {
+        let cleared = passed.iter().flat_map(|case| &case.suspects).collect();
+        Self { cleared, blamed: Vec::new(), is_scant: 10 * passed.len() < tried }
     }
 
     pub fn blame(&mut self, case: &Case, fault: &Fault) -> Suspect {
@@ -28,6 +30,7 @@ impl<'a> Evidence<'a> {
         // With nothing passed, nothing tells the suspects apart.
         if fault.is_certain()
             || case.is_invalid()
+            || (self.is_scant && fault.matches.is_empty() && fault.symptom.cause == Cause::WrongOutput)
             || (self.cleared.is_empty() && fault.matches.is_empty() && fault.line.is_none())
         {
             return &fault.symptom;
@@ -38,8 +41,11 @@ impl<'a> Evidence<'a> {
             matches!(suspect.cause, Cause::Instruction | Cause::Register | Cause::Expansion | Cause::OneOperandJalr)
         };
         // A bug that would give a known output is to blame only when that output is seen.
-        let is_plausible = |suspect: &&Suspect| {
-            !matches!(suspect.cause, Cause::OffsetFromPc | Cause::UnshiftedWord | Cause::UnresolvedImport)
+        let is_plausible = |suspect: &&Suspect| match suspect.cause {
+            Cause::OffsetFromPc | Cause::UnshiftedWord | Cause::UnresolvedImport => false,
+            Cause::LabelPrefix if matches!(case.meaning, Meaning::Assembly(_)) => fault.is_refusal(),
+            Cause::LabelPrefix => fault.symptom.cause != Cause::Unreadable,
+            _ => true,
         };
         let open = || case.suspects.iter().filter(is_open).filter(is_plausible);
         let is_new_instruction = matches!(

@@ -16,7 +16,7 @@ pub struct Checked {
     pub topics: Vec<(String, usize)>,
     /// The marks of the reference solution, if the course names one.
     pub reference: Option<Graded>,
-    /// The goldens that disagree with the course file.
+    /// The goldens and invalid inputs that disagree with the course file.
     pub stale: Vec<String>,
     /// The kinds of bug that no test gives a chance to show.
     pub missed: Vec<String>,
@@ -56,8 +56,15 @@ pub fn check(grader: &Grader<'_>) -> io::Result<Checked> {
             Cause::AcceptsOutOfRange.of("value").text()
         ));
     }
+    if course.tool == Tool::Assembler && !course.is_elf() && !course.errors.strict_syntax {
+        missed.push("a malformed register, label or separator is accepted (`strict_syntax` is off)".to_owned());
+    }
     if course.tool == Tool::Linker && course.is_elf() && course.call.address_arguments.is_empty() {
         missed.push("the program works at one address only (there are no `address_arguments`)".to_owned());
+    }
+    if let Some(path) = course.reference.as_ref().map(|path| course.path(path.get_ref())).filter(|path| !path.exists())
+    {
+        return Err(io::Error::other(format!("the `reference` solution {} does not exist", path.display())));
     }
     let reference = course
         .reference

@@ -1,7 +1,6 @@
 //! The submissions of a class, and the record that lets an interrupted run go on.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::hash::{DefaultHasher, Hash, Hasher};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -9,7 +8,8 @@ use std::{fs, io};
 use backpatch_base::output::{self, Mode};
 
 use super::grader::Grader;
-use super::results::Graded;
+use super::results::{Fingerprint, Graded};
+use super::tidy::has_extension;
 use crate::sandbox::walk;
 
 /// A submission, and a name that no other has.
@@ -35,7 +35,8 @@ pub fn entrants(paths: &[PathBuf]) -> io::Result<Vec<Entrant>> {
     let name = |path: &Path, depth: usize| {
         let parts: Vec<_> = path.iter().skip(1).map(|part| part.to_string_lossy()).collect();
         let name = parts[parts.len().saturating_sub(depth)..].join("/");
-        name.strip_suffix(".zip").filter(|_| depth < usize::MAX).map_or(name.clone(), str::to_owned)
+        let stem = name.rsplit_once('.').filter(|_| has_extension(path, &["zip"]) && depth < usize::MAX);
+        stem.map_or(name.clone(), |(stem, _)| stem.to_owned())
     };
     let is_enough =
         |&depth: &usize| all.iter().map(|path| name(path, depth)).collect::<BTreeSet<_>>().len() == all.len();
@@ -44,44 +45,37 @@ pub fn entrants(paths: &[PathBuf]) -> io::Result<Vec<Entrant>> {
 }
 
 /// Keeps each submission's marks, under a key made of all that they depend on.
-pub struct Journal {
+pub struct Journal<'a> {
     folder: PathBuf,
-    assignment: u64,
+    grader: &'a Grader<'a>,
+    assignment: Fingerprint,
 }
 
-impl Journal {
+impl<'a> Journal<'a> {
     /// Uses `folder`, which is made if need be.
-    pub fn open(folder: PathBuf, grader: &Grader<'_>) -> io::Result<Self> {
+    pub fn open(folder: PathBuf, grader: &'a Grader<'a>) -> io::Result<Self> {
         fs::create_dir_all(&folder)?;
-        let (course, mut hasher) = (grader.assignment.course, DefaultHasher::new());
-        let options = (
-            course.strictness as u8,
-            course.seed,
-            &course.submission.command,
-            &course.submission.build,
-            grader.reveals_hidden,
-        );
-        (env!("CARGO_PKG_VERSION"), &course.origin.text, options, grader.containment() as u8).hash(&mut hasher);
-        for case in grader.assignment.tests.iter().flat_map(|test| &test.cases) {
-            (&case.exact, case.inputs.iter().map(|file| &file.bytes).collect::<Vec<_>>()).hash(&mut hasher);
-        }
-        Ok(Self { folder, assignment: hasher.finish() })
+        let course = grader.assignment.course;
+        let options = (&course.submission.command, &course.submission.build, grader.containment() as u8);
+        let memory = (course.limits.memory_mb, course.limits.build_memory_mb);
+        let assignment = Fingerprint::of((env!("CARGO_PKG_VERSION"), grader.setting(), options, memory));
+        Ok(Self { folder, grader, assignment })
     }
 
-    /// The kept marks of `entrant`, or else those from `grade`, which are then kept.
-    pub fn remember(&self, entrant: &Entrant, grade: impl FnOnce() -> io::Result<Graded>) -> io::Result<Graded> {
+    /// The kept marks of `entrant`, or else new ones, which are kept unless the deadline may have cut them short.
+    pub fn grade(&self, entrant: &Entrant) -> io::Result<Graded> {
         let mut stamps = BTreeMap::new();
         walk(&entrant.path.canonicalize()?, |path, metadata| {
             stamps.insert(path.to_owned(), (metadata.len(), metadata.ctime(), metadata.ctime_nsec()));
         });
-        let mut hasher = DefaultHasher::new();
-        (self.assignment, &entrant.name, stamps).hash(&mut hasher);
-        let path = self.folder.join(format!("{:016x}.json", hasher.finish()));
+        let path = self.folder.join(format!("{}.json", Fingerprint::of((&self.assignment, &entrant.name, stamps))));
         if let Some(kept) = fs::read(&path).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok()) {
             return Ok(kept);
         }
-        let graded = grade()?;
-        output::write(&path, &serde_json::to_vec(&graded)?, Mode::Data)?;
+        let graded = self.grader.grade(&entrant.name, &entrant.path)?;
+        if !self.grader.is_out_of_time() {
+            output::write(&path, &serde_json::to_vec(&graded)?, Mode::Data)?;
+        }
         Ok(graded)
     }
 }

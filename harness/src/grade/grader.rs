@@ -12,8 +12,9 @@ use super::blame::{Evidence, summary};
 use super::candidate::Candidate;
 use super::cause::{Cause, Fault};
 use super::course::template;
-use super::results::{Graded, Points, Problem, Status, TestResult};
+use super::results::{Fingerprint, Graded, Points, Problem, Status, TestResult};
 use super::test::{Case, Meaning, Test};
+use super::unpack::unpack;
 use super::verdict::{abnormal_end, excerpt};
 use super::{own, submission};
 use crate::report::printable;
@@ -89,6 +90,20 @@ impl<'a> Grader<'a> {
         self.sandbox.containment()
     }
 
+    /// Whether the deadline has passed, so that tests may have been cut off.
+    pub fn is_out_of_time(&self) -> bool {
+        self.deadline.is_some_and(|deadline| Instant::now() > deadline)
+    }
+
+    /// The same for two graders just when their results may stand side by side.
+    pub fn setting(&self) -> Fingerprint {
+        let course = self.assignment.course;
+        let cases = self.assignment.tests.iter().flat_map(|test| &test.cases);
+        let contents: Vec<_> =
+            cases.map(|case| (&case.exact, case.inputs.iter().map(|file| &file.bytes).collect::<Vec<_>>())).collect();
+        Fingerprint::of((&course.origin.text, course.seed, course.strictness as u8, self.reveals_hidden, contents))
+    }
+
     /// Gives the reference solution's output to each test that has no other expected result.
     fn ask_reference(&mut self) -> Result<(), Diagnostic> {
         let course = self.assignment.course;
@@ -130,10 +145,7 @@ impl<'a> Grader<'a> {
             disk: megabytes(given.disk_mb),
             processes: given.processes.into(),
         };
-        let lifts = !path.is_dir() || course.submission.command.is_none();
-        match submission::unpack(path, cell.folder(), limits.disk)
-            .and_then(|()| if lifts { submission::lift_single_folder(cell.folder()) } else { Ok(()) })
-        {
+        match unpack(course, path, cell.folder(), limits.disk) {
             Err(error) if error.kind() == io::ErrorKind::StorageFull => return Err(error),
             Err(error) => {
                 return Ok(Err(Fault::certain(
@@ -143,7 +155,10 @@ impl<'a> Grader<'a> {
             }
             Ok(()) => {}
         }
-        let plan = submission::plan(course, cell.folder(), &self.backpatch);
+        let plan = match submission::plan(course, cell.folder(), &self.backpatch) {
+            Ok(plan) => plan,
+            Err(fault) => return Ok(Err(fault)),
+        };
         if let Some(build) = plan.build {
             let limits = Limits {
                 time: Duration::from_secs_f64(given.build_seconds.0),
@@ -213,9 +228,9 @@ impl<'a> Grader<'a> {
     ) -> io::Result<(Vec<TestResult>, Vec<Problem>)> {
         const MOST_SHRUNK: usize = 6;
         let is_right = |attempt: &&Attempt<'_>| attempt.fault.as_ref().is_none_or(|fault| fault.is_cosmetic);
-        let mut evidence = Evidence::new(
-            attempts.iter().filter(is_right).map(|attempt| attempt.case).filter(|case| !case.is_invalid()),
-        );
+        let valid = || attempts.iter().filter(|attempt| !attempt.case.is_invalid());
+        let passed: Vec<_> = valid().filter(is_right).map(|attempt| attempt.case).collect();
+        let mut evidence = Evidence::new(&passed, valid().count());
         let (mut results, mut problems, mut culprits) = (Vec::new(), Vec::<Problem>::new(), Vec::new());
         for (test, &Attempt { case, ref fault }) in self.assignment.tests.iter().zip(attempts) {
             let mut result = self.result(test, fault.as_ref());
@@ -226,6 +241,7 @@ impl<'a> Grader<'a> {
                     (Some(culprit.cause), format!("{summary}\n{}", detail(case, fault)).trim_end().to_owned());
                 let lost = result.max_score - result.score;
                 let known = culprits.iter().position(|known| *known == (culprit.clone(), case.is_invalid()));
+                let known = known.or_else(|| problems.iter().position(|problem| problem.summary == summary));
                 if let Some(problem) = known.and_then(|index| problems.get_mut(index)) {
                     problem.lost = [problem.lost, lost].into_iter().sum();
                     problem.tests.push(test.name.clone());
@@ -238,11 +254,12 @@ impl<'a> Grader<'a> {
                         .transpose()?
                         .flatten();
                     let (case, fault) = smaller.as_ref().map_or((case, fault), |(case, fault)| (case, fault));
-                    let input = if matches!(culprit.cause, Cause::BuildFailed | Cause::NotStarted) {
-                        String::new()
-                    } else {
-                        listing(&case.source)
-                    };
+                    let input =
+                        if matches!(culprit.cause, Cause::NothingToBuild | Cause::BuildFailed | Cause::NotStarted) {
+                            String::new()
+                        } else {
+                            listing(&case.source)
+                        };
                     problems.push(Problem {
                         cause: culprit.cause,
                         summary,

@@ -22,6 +22,8 @@ pub mod report;
 mod results;
 mod submission;
 mod test;
+mod tidy;
+mod unpack;
 mod verdict;
 
 pub use assignment::Assignment;
@@ -31,4 +33,4 @@ pub use class::{Entrant, Journal, entrants};
 pub use course::{Course, MORE_TO_SET, PRESETS, Strictness, Submission, preset};
 pub use grader::Grader;
 pub use package::gradescope_zip;
-pub use results::{Graded, Points, Problem, Results, Status, TestResult};
+pub use results::{Fingerprint, Graded, Points, Problem, Results, Status, TestResult};

@@ -8,7 +8,7 @@ use backpatch_base::{Arch, text};
 
 use super::assignment::Assignment;
 use super::cause::Cause;
-use super::course::{Course, OwnTests, Tool, template};
+use super::course::{Course, DataPlace, OwnTests, Tool, template};
 use super::test::{Case, Meaning, NEXT_FILE, Test, Wanted, input_files};
 use super::{elf, format, link};
 
@@ -63,6 +63,32 @@ pub fn tests(assignment: &Assignment<'_>) -> Result<(Vec<Test>, Vec<String>), Di
     Ok((tests, doubts))
 }
 
+/// The model allows more than a course does, so this also asks for the course's own spelling of each line.
+fn is_plainly_valid(assignment: &Assignment<'_>, source: &str) -> bool {
+    let (course, isa) = (assignment.course, &assignment.isa);
+    let is_modelled = course.tool == Tool::Assembler && course.target().arch() == Arch::Mips;
+    let Some(Meaning::Assembly(model)) =
+        is_modelled.then(|| assignment.case(source, Wanted::Output).ok()).flatten().map(|case| case.meaning)
+    else {
+        return false;
+    };
+    let punctuation = |text: &str| text.matches([',', '(', ')']).collect::<String>();
+    model.lines.iter().all(|placed| {
+        let line = &placed.line;
+        let code = line.text.split(course.source.comment).next().unwrap_or_default();
+        let is_plain_word = line.word == ".word" && line.operands.len() == 1 && course.source.data == DataPlace::Inline;
+        let is_section = [".text", ".data"].contains(&line.word.as_str())
+            && line.operands.is_empty()
+            && matches!(course.source.data, DataPlace::Section | DataPlace::Ignored);
+        let form = placed.form.map(|form| &isa.forms[form]);
+        (form.is_some() || line.word.is_empty() || is_plain_word || is_section)
+            && punctuation(code) == punctuation(form.map_or("", |form| &form.operands))
+            && line.operands.iter().all(|operand| !operand.starts_with('$') || isa.registers.contains(operand))
+            && line.labels.len() <= 1
+            && line.labels.iter().all(|label| label.chars().all(|letter| letter.is_ascii_alphanumeric()))
+    })
+}
+
 fn case(assignment: &Assignment<'_>, group: &OwnTests, path: &Path, doubts: &mut Vec<String>) -> Result<Case, String> {
     let course = assignment.course;
     let read = |path: &PathBuf, is_text: bool| {
@@ -78,6 +104,9 @@ fn case(assignment: &Assignment<'_>, group: &OwnTests, path: &Path, doubts: &mut
     if inputs.is_empty() {
         return Err("the folder has no input file".to_owned());
     } else if group.invalid {
+        if is_plainly_valid(assignment, &source) {
+            doubts.push(format!("{} has `invalid = true`, but is valid by the course file", path.display()));
+        }
         let wanted = Wanted::Rejection { if_accepted: Cause::AcceptsInvalid.into(), mentions: Vec::new() };
         return Ok(Case::new(inputs, source, wanted, Meaning::Opaque));
     }

@@ -1,6 +1,7 @@
 //! What grading gives. It holds nothing of a hidden test but its marks.
 
 use std::fmt;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::iter::Sum;
 use std::ops::Sub;
 
@@ -49,6 +50,25 @@ impl fmt::Display for Points {
     }
 }
 
+/// Tells whether two things are the same, and not what they are.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Fingerprint(String);
+
+impl Fingerprint {
+    /// That of `value`.
+    pub fn of(value: impl Hash) -> Self {
+        let mut hasher = DefaultHasher::new();
+        value.hash(&mut hasher);
+        Self(format!("{:016x}", hasher.finish()))
+    }
+}
+
+impl fmt::Display for Fingerprint {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(&self.0)
+    }
+}
+
 /// The marks of a class.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Results {
@@ -56,6 +76,10 @@ pub struct Results {
     pub format: u32,
     /// The assignment's name.
     pub course: String,
+    /// Of the course file, its tests, the seed, the strictness, and whether hidden tests are shown.
+    pub setting: Fingerprint,
+    /// Of the names of the whole class, in order.
+    pub class: Fingerprint,
     /// The part of the class that this covers.
     pub shard: Shard,
     /// In the order given.
@@ -69,18 +93,35 @@ impl Results {
     /// Joins the shards of one run, in the order of the submissions' names.
     pub fn merge(parts: Vec<Self>) -> Result<Self, String> {
         Shard::check_complete(parts.iter().map(|part| part.shard))?;
-        let course = parts.first().map(|part| part.course.clone()).unwrap_or_default();
-        if parts.iter().any(|part| part.format != Self::FORMAT || part.course != course) {
-            return Err("the results are of different courses, or in another format".to_owned());
+        let first = parts.first().ok_or("there are no results")?;
+        if parts.iter().any(|part| part.format != Self::FORMAT) {
+            return Err("the results are in another format".to_owned());
+        } else if parts.iter().any(|part| part.setting != first.setting) {
+            return Err("the shards differ in their course file, tests, seed, strictness or `--reveal`".to_owned());
+        } else if parts.iter().any(|part| part.class != first.class) {
+            return Err("the shards were given different lists of submissions, or in a different order".to_owned());
         }
+        let (course, setting, class) = (first.course.clone(), first.setting.clone(), first.class.clone());
         let mut submissions: Vec<_> = parts.into_iter().flat_map(|part| part.submissions).collect();
         submissions.sort_by(|a, b| a.name.cmp(&b.name));
         match submissions.windows(2).find(|pair| pair[0].name == pair[1].name) {
             Some(pair) => {
                 Err(format!("two shards have `{}`; each must be given the same list of submissions", pair[0].name))
             }
-            None => Ok(Self { format: Self::FORMAT, course, shard: Shard::WHOLE, submissions }),
+            None => Ok(Self { format: Self::FORMAT, course, setting, class, shard: Shard::WHOLE, submissions }),
         }
+    }
+
+    /// These results together with those of `others`, in the order of the names.
+    pub fn joined_by(&self, mut others: Vec<Graded>) -> Self {
+        if others.is_empty() {
+            return self.clone();
+        }
+        others.extend_from_slice(&self.submissions);
+        others.sort_by(|a, b| a.name.cmp(&b.name));
+        let class = Fingerprint::of(others.iter().map(|graded| &graded.name).collect::<Vec<_>>());
+        let (course, setting) = (self.course.clone(), self.setting.clone());
+        Self { format: self.format, course, setting, class, shard: Shard::WHOLE, submissions: others }
     }
 }
 

@@ -1,105 +1,14 @@
-//! Copies a submission into a cell, and works out how to build and start it.
+//! Works out how to build and start a submission.
 
-use std::fs;
-use std::io::{self, Read};
-use std::os::unix::fs::{OpenOptionsExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use serde::Deserialize;
 
+use super::cause::{Cause, Fault};
 use super::course::{Course, Language, template};
+use super::tidy::{files_under, is_script};
 use crate::sandbox::find_program;
-
-const MOST_FILES: u64 = 100_000;
-
-/// What is left of the limits on one submission's size.
-struct Allowance {
-    bytes: u64,
-    files: u64,
-}
-
-impl Allowance {
-    fn create(&mut self, path: &Path, contents: Option<(&mut dyn Read, u32)>) -> io::Result<()> {
-        let too_large = || io::Error::new(io::ErrorKind::FileTooLarge, "it is over the limit on disk space or files");
-        self.files = self.files.checked_sub(1).ok_or_else(too_large)?;
-        let Some((contents, mode)) = contents else { return fs::create_dir_all(path) };
-        path.parent().map_or(Ok(()), fs::create_dir_all)?;
-        let mut file = fs::File::options().write(true).create_new(true).mode(mode & 0o111 | 0o644).open(path)?;
-        self.bytes =
-            self.bytes.checked_sub(io::copy(&mut contents.take(self.bytes + 1), &mut file)?).ok_or_else(too_large)?;
-        Ok(())
-    }
-}
-
-fn is_clutter(name: &Path) -> bool {
-    name.components().any(|part| [".git", "__MACOSX", ".DS_Store"].iter().any(|clutter| part.as_os_str() == *clutter))
-}
-
-/// Fills `folder` from a folder, a zip or a single file. No link is ever followed.
-pub fn unpack(submission: &Path, folder: &Path, most_bytes: u64) -> io::Result<()> {
-    let mut allowance = Allowance { bytes: most_bytes, files: MOST_FILES };
-    if submission.is_dir() {
-        copy_folder(submission, folder, &mut allowance)?;
-    } else if submission.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("zip")) {
-        unzip(submission, folder, &mut allowance)?;
-    } else {
-        let mut file = fs::File::open(submission)?;
-        allowance.create(&folder.join(submission.file_name().unwrap_or_default()), Some((&mut file, 0o755)))?;
-    }
-    Ok(())
-}
-
-fn copy_folder(from: &Path, to: &Path, allowance: &mut Allowance) -> io::Result<()> {
-    let mut pending = vec![PathBuf::new()];
-    while let Some(folder) = pending.pop() {
-        for entry in from.join(&folder).read_dir()? {
-            let entry = entry?;
-            let (name, metadata) = (folder.join(entry.file_name()), entry.metadata()?);
-            if is_clutter(&name) {
-                continue;
-            } else if metadata.is_dir() {
-                allowance.create(&to.join(&name), None)?;
-                pending.push(name);
-            } else if metadata.is_symlink() {
-                symlink(entry.path().read_link()?, to.join(name))?;
-            } else if metadata.is_file() {
-                let copy = to.join(name);
-                allowance.create(&copy, Some((&mut fs::File::open(entry.path())?, metadata.permissions().mode())))?;
-                // `make` goes by these times.
-                fs::File::open(copy)?.set_modified(metadata.modified()?)?;
-            }
-        }
-    }
-    Ok(())
-}
-
-/// A link in a zip becomes a plain file. Zips made on Windows have no permissions, so all is executable.
-fn unzip(path: &Path, to: &Path, allowance: &mut Allowance) -> io::Result<()> {
-    let mut archive = zip::ZipArchive::new(io::BufReader::new(fs::File::open(path)?))?;
-    for index in 0..archive.len() {
-        let mut entry = archive.by_index(index)?;
-        let name = entry.enclosed_name().ok_or_else(|| io::Error::other("the zip has a name that leads out of it"))?;
-        if !is_clutter(&name) {
-            let is_dir = entry.is_dir();
-            allowance.create(&to.join(name), (!is_dir).then_some((&mut entry, 0o755)))?;
-        }
-    }
-    Ok(())
-}
-
-/// Zipping a folder leaves all inside that one folder. This lifts it out.
-pub fn lift_single_folder(folder: &Path) -> io::Result<()> {
-    let entries = folder.read_dir()?.collect::<io::Result<Vec<_>>>()?;
-    match &entries[..] {
-        [only] if only.file_type()?.is_dir() => {
-            let aside = folder.with_extension("outer");
-            fs::rename(folder, &aside)?;
-            fs::rename(aside.join(only.file_name()), folder)?;
-            fs::remove_dir(aside)
-        }
-        _ => Ok(()),
-    }
-}
 
 pub struct Plan {
     pub build: Option<String>,
@@ -109,12 +18,59 @@ pub struct Plan {
     pub command: Vec<String>,
 }
 
-fn built_in_languages() -> Vec<Language> {
+static BUILT_IN_LANGUAGES: LazyLock<Vec<Language>> = LazyLock::new(|| {
     #[derive(Deserialize)]
     struct Table {
         languages: Vec<Language>,
     }
     toml::from_str::<Table>(include_str!("course/languages.toml")).map(|table| table.languages).unwrap_or_default()
+});
+
+fn is_about_tests(path: &Path) -> bool {
+    let stem = path.file_stem().unwrap_or_default().to_string_lossy().to_lowercase();
+    stem.starts_with("test") || stem.ends_with("_test") || stem.ends_with("_tests")
+}
+
+/// Why a folder may be the one to grade, the best reason first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Likeness {
+    NamedByCommand,
+    HasProgramName,
+    HasSource,
+    HasSourceAmongTests,
+}
+
+pub fn likeness(course: &Course, folder: &Path) -> Option<Likeness> {
+    let given = &course.submission;
+    let is_there = |word: &str| {
+        word.contains(char::is_alphanumeric) && !word.starts_with('/') && folder.join(word).symlink_metadata().is_ok()
+    };
+    let lines = [&given.command, &given.build].into_iter().flatten();
+    if lines.flat_map(|line| line.split([' ', '\'', '"', ';'])).any(is_there) {
+        return Some(Likeness::NamedByCommand);
+    }
+    let rules = given.languages.iter().chain(BUILT_IN_LANGUAGES.iter());
+    let sources: Vec<_> = rules
+        .flat_map(|rule| template::glob(folder, &template::fill(&rule.when, &[("program", &given.program)])))
+        .filter(|file| !is_about_tests(file))
+        .collect();
+    let is_named = |file: &PathBuf| file.file_stem().is_some_and(|stem| stem.eq_ignore_ascii_case(&given.program));
+    if folder.join(&given.program).is_file() || sources.iter().any(is_named) {
+        return Some(Likeness::HasProgramName);
+    }
+    (!sources.is_empty())
+        .then(|| if is_about_tests(folder) { Likeness::HasSourceAmongTests } else { Likeness::HasSource })
+}
+
+fn nothing_found(program: &str, folder: &Path) -> Fault {
+    const MOST_NAMED: usize = 10;
+    let files = files_under(folder);
+    let mut names: Vec<_> =
+        files.iter().take(MOST_NAMED).map(|file| file.strip_prefix(folder).unwrap_or(file).to_string_lossy()).collect();
+    names.extend((files.len() > MOST_NAMED).then(|| "...".into()));
+    let held = if names.is_empty() { "no file".to_owned() } else { names.join(", ") };
+    let detail = format!("There is no Makefile, no source in a known language, and no `{program}`.\nIt holds {held}.");
+    Fault::certain(Cause::NothingToBuild, detail)
 }
 
 /// Of several source files, the one with the program's name or a main function.
@@ -126,6 +82,7 @@ fn main_file(files: Vec<PathBuf>, program: &str) -> Option<PathBuf> {
         (
             stem != program,
             stem != "main",
+            is_about_tests(path),
             !["void main(", "fn main(", "__main__", "sys.argv", "sys.stdin", "main:"]
                 .iter()
                 .any(|mark| text.contains(mark)),
@@ -144,16 +101,17 @@ pub fn words(line: &str) -> Vec<String> {
     })
 }
 
-pub fn plan(course: &Course, folder: &Path, backpatch: &Path) -> Plan {
+pub fn plan(course: &Course, folder: &Path, backpatch: &Path) -> Result<Plan, Fault> {
     let given = &course.submission;
     let first_word = given.command.as_deref().and_then(|command| words(command).into_iter().next());
     let is_local = first_word.as_deref().is_some_and(|word| word.contains('/') && !word.starts_with('/'));
     let named = first_word.as_deref().and_then(|word| word.strip_prefix("./")).filter(|name| !name.contains('/'));
     let program = named.unwrap_or(&given.program);
     let matches = |pattern: &str| template::glob(folder, &template::fill(pattern, &[("program", program)]));
-    let languages = [given.languages.clone(), built_in_languages()].concat();
-    let found: Vec<_> = languages
+    let found: Vec<_> = given
+        .languages
         .iter()
+        .chain(BUILT_IN_LANGUAGES.iter())
         .filter_map(|language| Some((language, main_file(matches(&language.when), program)?)))
         .collect();
     let fill = |text: &str, file: Option<&PathBuf>| {
@@ -169,8 +127,12 @@ pub fn plan(course: &Course, folder: &Path, backpatch: &Path) -> Plan {
     let is_named = |file: &Path| {
         given.command.iter().any(|command| command.contains(&*file.file_name().unwrap_or_default().to_string_lossy()))
     };
+    // A script in the place of the program is source too, and a build would overwrite it.
     let guessed = found.first().filter(|(language, file)| {
-        language.built.as_deref().is_none_or(|built| matches(built).is_empty() && !is_named(file))
+        language
+            .built
+            .as_deref()
+            .is_none_or(|built| !matches(built).iter().any(|path| is_script(path)) && !is_named(file))
     });
     let build = given
         .build
@@ -191,6 +153,10 @@ pub fn plan(course: &Course, folder: &Path, backpatch: &Path) -> Plan {
         .iter()
         .filter(|_| !is_compiled)
         .find_map(|(language, file)| Some(fill(language.command.as_deref()?, Some(file))));
+    let build = build.filter(|build| !build.trim().is_empty());
+    if build.is_none() && given.command.is_none() && by_language.is_none() && !folder.join(program).is_file() {
+        return Err(nothing_found(program, folder));
+    }
     let line = given
         .command
         .as_deref()
@@ -204,5 +170,5 @@ pub fn plan(course: &Course, folder: &Path, backpatch: &Path) -> Plan {
     if !command[0].contains('/') {
         command[0] = find_program(&command[0]).map_or(format!("./{}", command[0]), |path| path.display().to_string());
     }
-    Plan { build: build.filter(|build| !build.trim().is_empty()), is_build_needed, command }
+    Ok(Plan { build, is_build_needed, command })
 }

@@ -8,6 +8,7 @@ use super::cause::{Cause, Fault, Suspect};
 use super::course::{Exit, Sign, Strictness, template};
 use super::format::{self, Product, bytes_to_words, words_to_bytes};
 use super::test::{Case, Meaning, Wanted};
+use super::tidy::without_carriage_returns;
 use super::{elf, mips};
 use crate::process;
 use crate::sandbox::{End, Ran};
@@ -103,7 +104,7 @@ impl Assignment<'_> {
             .to_owned()
         };
         if let Wanted::Rejection { if_accepted, mentions } = &case.wanted {
-            return Ok(self.judge_rejection(ran, is_reported, if_accepted, mentions).map(|cause| {
+            return Ok(self.judge_rejection(ran, is_reported, is_silent, if_accepted, mentions).map(|cause| {
                 let ways: Vec<_> = self.course.errors.reported_by.iter().map(Sign::describe).collect();
                 Fault::certain(cause, format!("An error is reported by {}. {}", ways.join(", or by "), said()))
             }));
@@ -146,6 +147,7 @@ impl Assignment<'_> {
         &self,
         ran: &Ran,
         is_reported: bool,
+        is_silent: bool,
         if_accepted: &Suspect,
         mentions: &[String],
     ) -> Option<Suspect> {
@@ -154,7 +156,7 @@ impl Assignment<'_> {
             || messages.lines().filter(|line| !line.trim().is_empty()).count() >= mentions.len();
         match is_reported {
             true => (!is_complete).then(|| Cause::StopsAtFirstError.into()),
-            false if ran.end != End::Exited(0) || messages.to_lowercase().contains("error") => {
+            false if is_silent || ran.end != End::Exited(0) || messages.to_lowercase().contains("error") => {
                 Some(Cause::ErrorConvention.into())
             }
             false => Some(if_accepted.clone()),
@@ -236,6 +238,13 @@ impl Assignment<'_> {
                 Cause::StraySuffix.into(),
                 format!("They begin {:02x?}.", &rest[..rest.len().min(MOST_STRAY)]),
                 exact.into(),
+            ));
+        }
+        if is_raw && memchr::memmem::find(bytes, b"\r\n").is_some() {
+            repairs.push((
+                Cause::TextMode.into(),
+                first_difference(exact, bytes),
+                without_carriage_returns(bytes).into(),
             ));
         }
         let mut product = Product::default();

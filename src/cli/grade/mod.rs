@@ -8,7 +8,9 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use backpatch::Diagnostic;
-use backpatch_harness::grade::{Assignment, Course, Entrant, Grader, Journal, Results, Strictness, entrants};
+use backpatch_harness::grade::{
+    Assignment, Course, Entrant, Fingerprint, Grader, Journal, Results, Strictness, entrants,
+};
 use backpatch_harness::parallel::{self, Shard};
 use backpatch_harness::sandbox::Containment;
 
@@ -147,6 +149,9 @@ fn grade(arguments: &Arguments) -> Outcome {
     let mut grader = arguments.setting.grader(&course, &toolchain, secret)?;
     grader.reveals_hidden = arguments.reveal;
     grader.deadline = arguments.deadline.map(|seconds| start + Duration::from_secs(seconds.into()));
+    let setting = grader.setting();
+    // A clash with earlier results must show before the work, not after it.
+    arguments.reports.others(&setting, &own.iter().map(|entrant| entrant.name.as_str()).collect())?;
     let journal = arguments.reports.out.as_ref().map(|out| Journal::open(out.join("progress"), &grader)).transpose()?;
 
     let progress = console::progress(own.len() as u64);
@@ -154,7 +159,7 @@ fn grade(arguments: &Arguments) -> Outcome {
     let jobs = arguments.jobs.map_or_else(std::thread::available_parallelism, Ok)?;
     let work = |(index, entrant): (usize, &&Entrant)| {
         let grade = || grader.grade(&entrant.name, &entrant.path);
-        Ok((index, journal.as_ref().map_or_else(grade, |journal| journal.remember(entrant, grade))?))
+        Ok((index, journal.as_ref().map_or_else(grade, |journal| journal.grade(entrant))?))
     };
     let finished = parallel::for_each(own.iter().enumerate(), jobs, work, |graded| {
         done.push(graded);
@@ -173,11 +178,16 @@ fn grade(arguments: &Arguments) -> Outcome {
         ]);
         return Ok(Status::Code(Failure::EXIT_CODE));
     }
+    if grader.is_out_of_time() {
+        console::report([&Diagnostic::warning("the deadline passed, so tests that had not run count as timed out")]);
+    }
     done.sort_by_key(|graded| graded.0);
     let submissions = done.into_iter().map(|graded| graded.1).collect();
     arguments.reports.write(&Results {
         format: Results::FORMAT,
         course: course.name.clone(),
+        setting,
+        class: Fingerprint::of(class.iter().map(|entrant| &entrant.name).collect::<Vec<_>>()),
         shard: arguments.shard,
         submissions,
     })?;

@@ -2,14 +2,13 @@
 
 use std::fs::File;
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use backpatch_base::text;
 use backpatch_harness::grade::{self, Assignment, Course, PRESETS, Results, report};
 use backpatch_harness::sandbox;
 
 use super::Setting;
-use super::write::{Reports, save};
+use super::write::{Reports, read, save};
 use crate::cli::builtin::Builtin;
 use crate::cli::status::{Failure, Outcome, Status, interruptible};
 
@@ -90,12 +89,6 @@ pub fn main(tool: &Tool) -> Outcome {
         Tool::Warden => sandbox::serve()?,
     }
     Ok(Status::Success)
-}
-
-fn read(path: &Path) -> Result<Results, Failure> {
-    let text = text::read_string(path).map_err(Failure::of_file("read", path))?;
-    serde_json::from_str(&text)
-        .map_err(|error| Failure::new(format!("{} holds no results of `grade --json`: {error}", path.display())))
 }
 
 fn check(setting: &Setting) -> Outcome {

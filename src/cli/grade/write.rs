@@ -1,11 +1,13 @@
 //! Where results go.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use backpatch_base::output::{self, Mode};
-use backpatch_harness::grade::{Results, report};
+use backpatch_base::text;
+use backpatch_harness::grade::{Fingerprint, Graded, Results, report};
 
 use crate::cli::status::Failure;
 
@@ -32,6 +34,12 @@ pub fn save(path: &Path, bytes: &[u8]) -> Result<(), Failure> {
     output::write(path, bytes, Mode::Data).map_err(Failure::of_file("write", path))
 }
 
+pub fn read(path: &Path) -> Result<Results, Failure> {
+    let text = text::read_string(path).map_err(Failure::of_file("read", path))?;
+    serde_json::from_str(&text)
+        .map_err(|error| Failure::new(format!("{} holds no results of `grade --json`: {error}", path.display())))
+}
+
 impl Reports {
     /// Fails now on what would fail after all the work.
     pub fn prepare(&self, submissions: usize) -> Result<(), Failure> {
@@ -43,10 +51,31 @@ impl Reports {
             .try_for_each(|out| fs::create_dir_all(out.join("students")).map_err(Failure::of_file("make", out)))
     }
 
+    /// The marks in `--out` of all but `names`. They stay, so they must have come from the same `setting`.
+    pub fn others(&self, setting: &Fingerprint, names: &BTreeSet<&str>) -> Result<Vec<Graded>, Failure> {
+        let Some(path) = self.out.as_ref().map(|out| out.join("results.json")).filter(|path| path.exists()) else {
+            return Ok(Vec::new());
+        };
+        let mut earlier = read(&path)?;
+        earlier.submissions.retain(|graded| !names.contains(graded.name.as_str()));
+        match earlier.submissions.first() {
+            Some(other) if earlier.setting != *setting => Err(Failure::new(format!(
+                "{} has the marks of others, such as {:?}, from another course file, seed, strictness or `--reveal`; \
+                 grade them all again, or choose another `--out`",
+                path.display(),
+                other.name
+            ))),
+            _ => Ok(earlier.submissions),
+        }
+    }
+
     pub fn write(&self, results: &Results) -> Result<(), Failure> {
-        let json = || serde_json::to_string_pretty(results).map(|json| json + "\n").map_err(Failure::new);
+        let json =
+            |results: &Results| serde_json::to_string_pretty(results).map(|json| json + "\n").map_err(Failure::new);
         if let Some(out) = &self.out {
-            save(&out.join("results.json"), json()?.as_bytes())?;
+            let names = results.submissions.iter().map(|graded| graded.name.as_str()).collect();
+            let results = &results.joined_by(self.others(&results.setting, &names)?);
+            save(&out.join("results.json"), json(results)?.as_bytes())?;
             save(&out.join("marks.csv"), &report::csv(results)?)?;
             save(&out.join("index.html"), report::class_page(results).as_bytes())?;
             for graded in &results.submissions {
@@ -65,7 +94,7 @@ impl Reports {
                 .map_err(Failure::of_file("write", path))?;
         }
         let text = match results.submissions.len() {
-            _ if self.json => json()?,
+            _ if self.json => json(results)?,
             ..=MOST_IN_FULL => results.submissions.iter().map(report::feedback).collect::<Vec<_>>().join("\n"),
             _ => report::table(results),
         };

@@ -32,6 +32,11 @@ fn every_preset_can_be_written_out_and_checked() {
 #[case("\"$t0\"", "\"t0\"", "expected a register")]
 #[case("\"assembler\"", "\u{201c}assembler\u{201d}", "curly quote")]
 #[case("# [topics]", "[topics.eror]", "the topics are")]
+#[case("[{ exit = 1 }]", "[]", "one or more ways")]
+#[case("[{ exit = 1 }]", "[{}]", "one or more ways")]
+#[case("[{ exit = 1 }]", "[{ stderr = ' ' }]", "not blank")]
+#[case("strictness =", "limits.seconds = 0 #", "more than 0")]
+#[case("pseudo = [", "encodings = { 'lis rd' = 0xf814 }\npseudo = [", "0xf800 belong to operands")]
 fn a_mistake_is_shown_with_its_line(#[case] from: &str, #[case] to: &str, #[case] words: &str) {
     let scratch = Scratch::new();
     let line = edited(&scratch, "cs61c", from, to);
@@ -86,7 +91,7 @@ fn check_finds_a_stale_golden_a_wrong_reference_and_gaps() {
     let check = |quirk: &str| {
         scratch.run(&format!("backpatch grade check --course course.toml --command './student cs241 {quirk}'"))
     };
-    check("none").ok().says("the reference solution: 100 of 100").says("has a test");
+    check("none").ok().says("the reference solution: 100 of 100").says("`strict_syntax` is off");
     check("prefix").exits(1).says("matched by its prefix");
 
     let own =
@@ -123,4 +128,21 @@ fn a_submission_may_be_written_in_mips() {
     assert_full_marks(&grade(scratch.write("handin/main.s", WRITES_THE_ANSWER), "--course course.toml handin"));
     scratch.write("faulty/linker.s", "main: lw $t0, 1($0)\n");
     assert_eq!(causes(&grade(&scratch, "--course cs61c-link faulty"))[0], "crash");
+}
+
+#[test]
+fn check_finds_a_valid_input_marked_invalid() {
+    let scratch = Scratch::new();
+    edited(&scratch, "cs241", "[errors]", "[[tests]]\ntopic = 'own'\ninputs = 'a.asm'\ninvalid = true\n[errors]");
+    let check = |source: &str| scratch.write("a.asm", source).run("backpatch grade check --course course.toml");
+    check("add $1, $2, $3\n").exits(1).says("but is valid");
+    check("add $1 $2 $3\n").ok();
+}
+
+#[test]
+fn strict_syntax_catches_a_lax_reader() {
+    let scratch = class("assembler", &["handin"]);
+    edited(&scratch, "cs241", "[errors]", "[errors]\nstrict_syntax = true");
+    let graded = grade(&scratch, "--course course.toml --command './student cs241 none' handin");
+    assert!(causes(&graded).contains(&"accepts-bad-register"), "{:#}", graded["problems"]);
 }

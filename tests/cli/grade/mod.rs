@@ -2,6 +2,7 @@
 
 mod containment;
 mod course_files;
+mod handins;
 mod planted;
 mod reports;
 

@@ -113,3 +113,15 @@ fn stray_bytes_are_counted_and_seen_to_change() {
 fn rejecting_everything_earns_nothing() {
     assert_eq!(score(&grade_quirk("cs241", "rejects-all", "")), 0.0);
 }
+
+#[rstest]
+#[case("fold -w 256 | ./student cs241 none", "long-line")]
+#[case("sed s/TheElements.// | ./student cs241 none", "long-label")]
+#[case("sed /^place3..:/d | ./student cs241 none", "many-labels")]
+#[case("sed 's/word far/word 148/' | ./student cs241 none", "large-address")]
+#[case("./student cs241 none 2>/dev/null", "error-convention")]
+fn a_filter_around_a_right_program_is_named(#[case] script: &str, #[case] cause: &str) {
+    let scratch = class("assembler", &["handin"]);
+    let graded = grade(scratch.write("handin/run.sh", script), "--course cs241 --command 'sh run.sh' handin");
+    assert_eq!(causes(&graded).first(), Some(&cause), "{:#}", graded["problems"]);
+}

@@ -87,3 +87,41 @@ fn a_second_run_grades_only_what_is_new_or_changed() {
     scratch.write("a/run.sh", "echo 1 >input.out");
     assert_full_marks(&run("a b")[0]);
 }
+
+fn two_right_students() -> Scratch {
+    let scratch = Scratch::new();
+    tiny_course(&scratch, "submission.command = 'sh run.sh'\n");
+    scratch.write("a/run.sh", "echo 1 >input.out").write("b/run.sh", "echo 1 >input.out");
+    scratch
+}
+
+#[test]
+fn a_late_student_joins_the_others_unless_the_setting_differs() {
+    let scratch = two_right_students();
+    let run = |rest: &str| scratch.run(&format!("backpatch grade --course course.toml --out marks {rest}"));
+    run("--reveal a").ok();
+    run("b").exits(2).says("has the marks of others");
+    run("a").ok();
+    run("b").ok();
+    assert!(text(&scratch, "marks/marks.csv").contains("\na,100,100,100,\nb,100,"));
+}
+
+#[test]
+fn marks_cut_off_by_the_deadline_are_not_kept() {
+    let scratch = two_right_students();
+    let command = "backpatch grade --course course.toml --out marks a";
+    scratch.run(&format!("{command} --deadline 0")).ok().says("a: 0 of 100").says("the deadline passed");
+    scratch.run(command).ok().says("a: 100 of 100");
+}
+
+#[rstest::rstest]
+#[case("--seed 2 a b", "seed")]
+#[case("--strictness exact a b", "strictness")]
+#[case("a", "lists of submissions")]
+fn shards_of_different_runs_do_not_merge(#[case] second: &str, #[case] words: &str) {
+    let scratch = two_right_students();
+    let run =
+        |rest: &str| scratch.run(&format!("backpatch grade --course course.toml --json --shard {rest}")).ok().stdout;
+    scratch.write("1.json", run("1/2 a b")).write("2.json", run(&format!("2/2 {second}")));
+    scratch.run("backpatch grade merge 1.json 2.json").exits(2).says(words);
+}

@@ -9,7 +9,8 @@ use std::num::NonZeroU8;
 use std::path::PathBuf;
 
 pub use load::{MORE_TO_SET, PRESETS, preset};
-use serde::Deserialize;
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
 pub(super) use source::{Condition, DataPlace, Feature, Instructions, Relocations, Source};
 use toml::Spanned;
 
@@ -110,7 +111,7 @@ pub struct Submission {
 #[serde(deny_unknown_fields)]
 pub(super) struct Language {
     pub when: String,
-    /// A file that shows the build to be done already. A build that has one is a guess.
+    /// What the build leaves. A build that has one is a guess.
     pub built: Option<String>,
     pub build: Option<String>,
     pub command: Option<String>,
@@ -170,9 +171,11 @@ impl TryFrom<u32> for Base {
 #[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Errors {
+    #[serde(deserialize_with = "telling_signs")]
     pub reported_by: Vec<Sign>,
     pub report_all: bool,
     pub exact_ranges: bool,
+    pub strict_syntax: bool,
     pub crash_messages: Vec<String>,
 }
 
@@ -194,6 +197,30 @@ pub(super) enum Exit {
     Code(u8),
 }
 
+/// Refuses a list by which every run, or none, would report an error.
+fn telling_signs<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Sign>, D::Error> {
+    let is_telling = |sign: &Sign| {
+        let texts: Vec<_> = sign.stderr.iter().chain(&sign.message).collect();
+        let is_failure = !matches!(sign.exit, None | Some(Exit::Code(0)));
+        texts.iter().all(|text| !text.trim().is_empty()) && (is_failure || sign.no_output || !texts.is_empty())
+    };
+    Some(Vec::deserialize(deserializer)?).filter(|signs| !signs.is_empty() && signs.iter().all(is_telling)).ok_or_else(
+        || {
+            D::Error::custom(
+                "expected one or more ways, each with a failing `exit`, a text that is not blank, or `no_output`",
+            )
+        },
+    )
+}
+
+fn positive<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default + PartialEq>(
+    deserializer: D,
+) -> Result<T, D::Error> {
+    Some(T::deserialize(deserializer)?)
+        .filter(|value| *value != T::default())
+        .ok_or_else(|| D::Error::custom("expected more than 0"))
+}
+
 impl Default for Errors {
     fn default() -> Self {
         let crashes =
@@ -202,13 +229,14 @@ impl Default for Errors {
             reported_by: vec![Sign { exit: Some(Exit::Nonzero), ..Sign::default() }],
             report_all: false,
             exact_ranges: false,
+            strict_syntax: false,
             crash_messages: crashes.map(String::from).into(),
         }
     }
 }
 
 /// A number from 0 to a million.
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
 #[serde(try_from = "f64")]
 pub(super) struct Amount(pub f64);
 
@@ -223,6 +251,7 @@ impl TryFrom<f64> for Amount {
 #[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Marks {
+    #[serde(deserialize_with = "positive")]
     pub total: Amount,
     pub format_credit: Spanned<Amount>,
     pub generated: bool,
@@ -256,12 +285,19 @@ pub(super) struct OwnTests {
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Limits {
+    #[serde(deserialize_with = "positive")]
     pub seconds: Amount,
+    #[serde(deserialize_with = "positive")]
     pub memory_mb: u32,
+    #[serde(deserialize_with = "positive")]
     pub output_mb: u16,
+    #[serde(deserialize_with = "positive")]
     pub disk_mb: u32,
+    #[serde(deserialize_with = "positive")]
     pub processes: u16,
+    #[serde(deserialize_with = "positive")]
     pub build_seconds: Amount,
+    #[serde(deserialize_with = "positive")]
     pub build_memory_mb: u32,
 }
 

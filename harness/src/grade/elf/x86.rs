@@ -80,6 +80,7 @@ pub fn tests(course: &Course) -> Result<Vec<Source>, Diagnostic> {
         ("a destination", "%C, _"),
         ("a base", "(_), %C"),
         ("a base with an offset", "8(_), %C"),
+        ("a base beside an index", "(_,%D,4), %C"),
         ("an index", "(%B,_,4), %C"),
     ] {
         let usable = registers.iter().filter(|name| role != "an index" || !name.ends_with("sp"));
@@ -87,12 +88,23 @@ pub fn tests(course: &Course) -> Result<Vec<Source>, Diagnostic> {
             "registers",
             &format!("every register as {role}"),
             usable.map(|name| format!("\tmov@ {}\n", pattern.replace('_', name))).collect(),
-            Cause::Register.of(format!("as {role}")),
+            Cause::RegisterRole.of(role),
         );
     }
     let each = |pattern: &str, values: &[i64]| {
         values.iter().map(|value| pattern.replace('_', &value.to_string())).collect::<String>()
     };
+    for (what, pattern, scales) in [
+        ("a scale", "\tmov@ 8(%B,%D,_), %C\n", &[1, 2, 4, 8][..]),
+        // A smaller scale could fairly be written with a base.
+        ("an index and no base", "\tmov@ 16(,%D,_), %C\n", &[4, 8]),
+    ] {
+        add("registers", &format!("addresses with {what}"), each(pattern, scales), Cause::Addressing.of(what));
+    }
+    if target.is_64_bit() {
+        let lines = each("\tmovl %r_d, %ecx\n\tmovl %ecx, %r_d\n", &[8, 9, 10, 11, 12, 13, 14, 15]);
+        add("registers", "r8d to r15d", lines, Cause::RegisterRole.of("a 32-bit operand"));
+    }
     add("immediates", "negative immediates", each("\tmov@ $_, %C\n", &[-1, -300]), Cause::Negative.into());
     add("immediates", "negative offsets", each("\tmov@ _(%B), %C\n", &[-8, -400]), Cause::NegativeOffset.into());
     let edges = [0, 127, 128, 255, -128, -129, 0x7fff_ffff, -0x8000_0000];

@@ -158,6 +158,17 @@ impl Writer<'_> {
             &["loop", "Loop", "countdownloopA", "countdownloopB"],
         );
         add_names("labels that begin like instructions", &["adder", "jump", "swap"]);
+        add_names(
+            "long labels that differ only at the end",
+            &["computeTheSumOfAllTheElementsA", "computeTheSumOfAllTheElementsB"],
+        );
+        let many = (100..350).map(|number| {
+            format!(
+                "place{number}{EITHER}{}",
+                self.refer(&format!("place{}", 449 - number)).unwrap_or_else(|| self.fill(1))
+            )
+        });
+        self.add("labels", "250 labels", &many.collect::<String>());
         if self.course.source.has(Feature::SeveralLabels) {
             add("several labels on a line", &[&format!("one: two: three{EITHER}")], &["one", "two", "three"]);
         }
@@ -180,6 +191,11 @@ impl Writer<'_> {
             "layout",
             "comments after instructions",
             &format!("{} {comment} a note: $5, (x)\n{}{comment}tight {comment} twice\n", bare(), bare()),
+        );
+        self.add(
+            "layout",
+            "a long line",
+            &format!("{} {comment}{}\n{}", bare(), " a long note".repeat(30), self.fill(1)),
         );
         self.add("layout", "blank lines", &format!("\n{}\n \t\n{}\n", self.fill(1), self.fill(1)));
         self.add(
@@ -261,6 +277,11 @@ impl Writer<'_> {
                 &uses,
                 &format!("{}first{EITHER}{}second{EITHER}{}", self.fill(1), self.fill(2), self.fill(1)),
             );
+            for (bits, count) in [(8, 0x65), (16, 0x4065)] {
+                let text = format!("{}far{EITHER}{}", self.fill(count), self.fill(1));
+                let name = format!("a word that holds a label beyond {bits} bits");
+                self.add_with_data("data", name, &self.statement(".word", "far"), &text);
+            }
         }
         if source.has(Feature::Strings) {
             add(

@@ -11,6 +11,7 @@ impl Writer<'_> {
     pub fn invalid(&self) {
         self.out_of_range();
         self.bad_labels();
+        self.malformed();
         let good = self.fill(1);
         let last = good.rfind([',', ' ']).map_or(0, |at| good[..at].trim_end_matches(',').len());
         for slot in [21, 16, 11].map(Slot::Register) {
@@ -50,6 +51,31 @@ impl Writer<'_> {
     fn reject(&self, line: &str, if_accepted: Suspect) {
         let name = format!("reject {}", line.split_whitespace().collect::<Vec<_>>().join(" "));
         self.add_invalid(name, &format!("{}{line}{}", self.fill(1), self.fill(1)), if_accepted, Vec::new());
+    }
+
+    fn malformed(&self) {
+        let reject = |line: &str| self.reject(line, Cause::AcceptsInvalid.into());
+        let errors = &self.course.errors;
+        if errors.exact_ranges || errors.strict_syntax {
+            self.real()
+                .filter(|form| form.slots.contains(&Slot::Signed))
+                .take(1)
+                .for_each(|form| reject(&self.using(form, "12abc")));
+            if self.course.source.data == DataPlace::Inline {
+                reject(&self.statement(".word", "12abc"));
+            }
+        }
+        if !errors.strict_syntax {
+            return;
+        }
+        let first = self.filler.slots.first().copied();
+        let misspelt = self.line(self.filler, |slot| (Some(slot) == first).then(|| "$3x".to_owned()));
+        self.reject(&misspelt, Cause::AcceptsBadRegister.into());
+        reject(&self.fill(1).replace(',', " x"));
+        reject(&format!("1x: {}", self.fill(1)));
+        if let Some(form) = self.real().find(|form| form.is_memory()) {
+            reject(&self.using(form, 4).replace('(', " x ").replace(')', " x"));
+        }
     }
 
     fn out_of_range(&self) {

@@ -50,6 +50,17 @@ impl Slot {
         }
     }
 
+    /// The bits of a word that it fills.
+    fn mask(self) -> u32 {
+        match self {
+            Self::Register(shift) => 31 << shift,
+            Self::Shift => 31 << 6,
+            Self::Signed | Self::Unsigned | Self::Branch => 0xffff,
+            Self::Target => 0x3ff_ffff,
+            Self::Value | Self::Label => u32::MAX,
+        }
+    }
+
     pub fn is_number(self) -> bool {
         matches!(self, Self::Shift | Self::Signed | Self::Unsigned | Self::Value)
     }
@@ -147,6 +158,10 @@ impl Isa {
             let form = Form::new(text.get_ref(), Meaning::Word(bits)).map_err(|error| course.mistake(text, error))?;
             if form.slots.iter().any(|slot| matches!(slot, Slot::Value | Slot::Label)) {
                 return Err(course.mistake(text, "`value` and `label` are for pseudo-instructions"));
+            }
+            let stray = form.slots.iter().fold(0, |stray, slot| stray | bits & slot.mask());
+            if stray != 0 {
+                return Err(course.mistake(text, format!("the bits {stray:#x} belong to operands, and must be zero")));
             }
             isa.forms.push(form);
         }

@@ -18,6 +18,9 @@ pub fn suspects(course: &Course, isa: &Isa, source: &str, assembly: &Assembly) -
         (Cause::NoFinalNewline, !source.ends_with('\n')),
         (Cause::ZeroWord, assembly.product.text.contains(&0) || assembly.product.data.contains(&0)),
         (Cause::LabelPrefix, names.windows(2).any(|pair| pair[1].starts_with(pair[0]))),
+        (Cause::LongLine, source.lines().any(|line| line.len() > 255)),
+        (Cause::LongLabel, names.iter().any(|name| name.len() > 16)),
+        (Cause::ManyLabels, names.len() > 32),
         (Cause::LabelAfterPseudo, has_pseudo && has_text_label),
     ];
     let mut found: BTreeSet<_> = holding(whole).collect();
@@ -71,6 +74,10 @@ pub(super) fn in_line(course: &Course, isa: &Isa, assembly: &Assembly, placed: &
         .iter_mut()
         .filter(|suspect| is_word && is_about_numbers(suspect.cause))
         .for_each(|it| it.subject = line.word.clone());
+    let offset = label.filter(|_| is_word).map_or(0, |label| label.saturating_sub(course.memory.text.0));
+    found.extend(
+        [16, 8].into_iter().find(|bits| offset >> bits > 0).map(|bits| Cause::LargeAddress.of(bits.to_string())),
+    );
     let commas = form.map_or(0, |form| form.operands.matches(',').count());
     if line.has_comment {
         found.push(Cause::Comment.of(if line.word.is_empty() {
