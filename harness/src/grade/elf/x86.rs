@@ -118,7 +118,7 @@ pub fn tests(course: &Course) -> Result<Vec<Source>, Diagnostic> {
     add(
         "immediates",
         "hexadecimal numbers",
-        "\tmov@ $0x7aBc, %C\n\tmov@ 0x10(%B), %C\n".to_owned(),
+        "\tmovl $0x7aBc, %ecx\n\tmov@ 0x10(%B), %C\n".to_owned(),
         Cause::Hexadecimal.into(),
     );
     // On either side of the reach of a one-byte offset, whichever size the filler has.
