@@ -1,6 +1,7 @@
 # The large code model counts from the GOT in 64 bits, so it reaches past 4 GiB.
 # @target x86_64
 # @place .far 0x200000000
+# @xfail wild-0.10: it ignores the address asked for .got
 # @expect r8 = far
 # @expect r9 = far
 # @expect r10 = far
