@@ -48,7 +48,8 @@ static int64_t address(const char *name) {
 
 static uint32_t reg(const char *text) {
     static const char *names = "zeatv0v1a0a1a2a3t0t1t2t3t4t5t6t7s0s1s2s3s4s5s6s7t8t9k0k1gpspfpra";
-    if (text[0] == '$' && isdigit(text[1]) && (atoi(text + 1) < 32 || has("register-32"))) return atoi(text + 1);
+    int is_number = isdigit(text[1]) && (!text[1 + strspn(text + 1, "0123456789")] || has("lax"));
+    if (text[0] == '$' && is_number && (atoi(text + 1) < 32 || has("register-32"))) return atoi(text + 1);
     for (int n = 0; n < 32; n++)
         if (text[0] == '$' && !strncmp(text + 1, names + 2 * n, 2)) return n;
     fail(text);
@@ -177,6 +178,7 @@ static void line(char *s, int *in_data) {
         if (count > 0 || token[strlen(token) - 1] != ':') { t[count++] = token; continue; }
         token[strlen(token) - 1] = 0;
         labelled = 1;
+        if (isdigit(*token) && !has("lax")) fail(token);
         if (pass == 1 && find(&labels, token, 0) && !has("duplicate-accepted")) { fputs("ERROR: duplicate\n", stderr); errors++; }
         if (pass == 1) add(&labels, token, *in_data ? data_base + bytes : here());
     }

@@ -91,8 +91,10 @@ fn check_finds_a_stale_golden_a_wrong_reference_and_gaps() {
     let check = |quirk: &str| {
         scratch.run(&format!("backpatch grade check --course course.toml --command './student cs241 {quirk}'"))
     };
-    check("none").ok().says("the reference solution: 100 of 100").says("`strict_syntax` is off");
+    check("none").ok().says("the reference solution: 100 of 100");
     check("prefix").exits(1).says("matched by its prefix");
+    edited(&scratch, "cs241", "strict_syntax = true", "");
+    check("none").says("`strict_syntax` is off");
 
     let own =
         "[marks]\ngenerated = false\n[[tests]]\ntopic = 'own'\ninputs = '*.asm'\nexpected = ['{stem}.mips']\n[errors]";
@@ -142,7 +144,6 @@ fn check_finds_a_valid_input_marked_invalid() {
 #[test]
 fn strict_syntax_catches_a_lax_reader() {
     let scratch = class("assembler", &["handin"]);
-    edited(&scratch, "cs241", "[errors]", "[errors]\nstrict_syntax = true");
-    let graded = grade(&scratch, "--course course.toml --command './student cs241 none' handin");
+    let graded = grade(&scratch, "--course cs241 --command './student cs241 lax' handin");
     assert!(causes(&graded).contains(&"accepts-bad-register"), "{:#}", graded["problems"]);
 }
