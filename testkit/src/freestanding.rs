@@ -9,7 +9,7 @@ const RUNTIME: &str = include_str!("../workloads/runtime.c");
 
 /// Compiles `source` to assembly at `level`, such as `-O2`. Asserts that `backpatch run` on that assembly gives
 /// the exit code and output that GNU as, GNU ld and qemu-user give, and returns them. There is nothing to
-/// compare if GNU's tools cannot build the program without a library.
+/// compare if GNU's tools cannot build the program without a library, or if their build crashes or hangs.
 #[track_caller]
 pub fn compare(source: &Path, target: Target, level: &str) -> Option<(i32, String)> {
     let abi = if matches!(target, Target::Mips | Target::Mipsel) { "-mno-abicalls" } else { "" };
@@ -27,7 +27,7 @@ pub fn compare(source: &Path, target: Target, level: &str) -> Option<(i32, Strin
         format!("{gcc} -static -no-pie -nostdlib a.s runtime.s -o gnu"),
     ];
     steps.iter().try_for_each(|step| (scratch.run(step).code == Some(0)).then_some(()))?;
-    let theirs = scratch.run(&format!("{} gnu", qemu(target)));
+    let theirs = scratch.run(&format!("timeout --signal=KILL 20 {} gnu", qemu(target)));
     let theirs = (theirs.code?, theirs.stdout);
     let ours = scratch.run(&format!("backpatch run --target {target} a.s runtime.s"));
     assert_eq!(

@@ -27,7 +27,8 @@ fn freestanding_torture_programs_behave_as_through_gnu_tools(
     sources.retain(|path| path.extension().is_some_and(|extension| extension == "c"));
     sources.sort();
     let share = sources.iter().skip(target * 3 + level).step_by(12);
-    let compared =
-        share.filter_map(|source| freestanding::compare(source, Target::LINUX[target], ["-O0", "-O2", "-Os"][level]));
+    // Only a hosted `main` returns 0 at its closing brace, and many of these count on it.
+    let flags = format!("{} -fhosted -fno-builtin", ["-O0", "-O2", "-Os"][level]);
+    let compared = share.filter_map(|source| freestanding::compare(source, Target::LINUX[target], &flags));
     assert!(compared.count() > 80);
 }
