@@ -129,3 +129,24 @@ fn safe_folding_keeps_apart_functions_whose_addresses_are_compared() {
     scratch.run("backpatch verify -- ld.gold a.o --icf=all").ok();
     scratch.run("backpatch verify --image a.out -- a.o --icf=safe").exits(1).says("[unsafe-fold]");
 }
+
+/// The loader looks up no hidden symbol, so gold's slot holds the load address and the program crashes.
+#[rstest]
+fn a_hidden_weak_function_that_is_absent_must_be_null(#[values(I386, X86_64)] target: Target) {
+    let scratch = Scratch::new();
+    let source = "void hook(void) __attribute__((weak, visibility(\"hidden\")));\nint main(void) { if (hook) hook(); }";
+    scratch.write("a.c", source);
+    for (linker, code) in [(Bfd, 0), (Gold, 1)] {
+        let folder = linker.install(&scratch, target);
+        scratch.run(&format!("backpatch verify -- {} -B{folder} -O2 -fPIE -pie a.c", gnu(target, "gcc"))).exits(code);
+    }
+}
+
+#[rstest]
+fn a_one_byte_opcode_may_be_rewritten_just_after_another_field(#[values(Bfd, Gold, Lld19)] linker: Linker) {
+    let scratch = Scratch::new();
+    scratch
+        .write("a.s", ".globl _start\n_start: mov $_start, %ecx\nmov t@indntpoff, %eax\n.section .tbss\nt: .zero 4\n");
+    scratch.run(&format!("{} a.s -o a.o", gnu(I386, "as"))).ok();
+    scratch.run(&format!("backpatch verify -- {} a.o", linker.command(&scratch, I386))).ok();
+}

@@ -10,7 +10,7 @@ use goblin::elf::reloc::*;
 use goblin::elf::section_header::{SHT_DYNSYM, SHT_REL, SHT_RELA};
 
 use super::{Form, Output, Value};
-use crate::verify::elf::{Home, Name, Symbol, slice, string_at};
+use crate::verify::elf::{Home, Name, Symbol, Visibility, slice, string_at};
 use crate::verify::error::Unreadable;
 use crate::verify::versions::{Version, versions};
 
@@ -237,14 +237,13 @@ impl<'a> Dynamic<'a> {
 }
 
 impl Output<'_> {
-    /// The value of a dynamic symbol plus `addend`. The loader looks up all but local ones.
+    /// The value of a dynamic symbol plus `addend`. The loader looks up all but local and hidden ones.
     pub fn dynamic_symbol(&self, index: u32, addend: i64) -> Value {
+        let is_own = |symbol: &Symbol<'_>| symbol.is_local() || symbol.visibility() == Visibility::Hidden;
         match self.dynamic.symbols.get(index as usize) {
-            Some(symbol) if symbol.is_local() && symbol.home == Home::Absolute => {
-                Value::Fixed(symbol.value).plus(addend)
-            }
-            Some(symbol) if symbol.is_local() && symbol.is_indirect() => Value::Indirect(symbol.value).plus(addend),
-            Some(symbol) if symbol.is_local() => self.pointer_to(symbol.value).plus(addend),
+            Some(symbol) if is_own(symbol) && symbol.home == Home::Absolute => Value::Fixed(symbol.value).plus(addend),
+            Some(symbol) if is_own(symbol) && symbol.is_indirect() => Value::Indirect(symbol.value).plus(addend),
+            Some(symbol) if is_own(symbol) => self.pointer_to(symbol.value).plus(addend),
             Some(_) => Value::Symbol(index, addend as u64),
             None => Value::Nonsense,
         }

@@ -42,9 +42,9 @@ enum Operand {
 impl<'a> Reader<'_, 'a> {
     pub(super) fn read_x86(self, site: &Site<'_, 'a>, bases: Bases) -> Result<Reading, Cause> {
         let Reach::Slot(base, holds) = site.kind.reach else { return self.descriptor_call(site, bases) };
-        let opcode = site.offset().saturating_sub(2)..site.offset();
+        let opcode = self.adjoining_field_end(site).unwrap_or(site.offset().saturating_sub(2))..site.offset();
         let is_changed = site.section.data[opcode.clone()] != site.image[opcode] && site.kind.field.size() == 4;
-        if !is_changed || self.follows_another_field(site) {
+        if !is_changed {
             return self.unchanged(site, base, holds, bases);
         }
         if !site.section.flags.is_code() {
@@ -57,13 +57,13 @@ impl<'a> Reader<'_, 'a> {
         Ok(Reading { is_rewritten: true, ..reading? })
     }
 
-    /// In a table of fields, the bytes before one are another's, and change with it.
-    fn follows_another_field(self, site: &Site<'_, 'a>) -> bool {
-        let previous = site.section.relocations.element_offset(site.relocation).and_then(|index| index.checked_sub(1));
-        previous.map(|index| &site.section.relocations[index]).is_some_and(|previous| {
-            let size = Kind::of(self.output.target, previous.number).map_or(0, |kind| kind.field.size());
-            size > 0 && (site.offset().saturating_sub(1)..=site.offset()).contains(&(previous.offset as usize + size))
-        })
+    /// Where the previous field ends, if it holds one of the two bytes before this one. Those change with it.
+    fn adjoining_field_end(self, site: &Site<'_, 'a>) -> Option<usize> {
+        let previous =
+            &site.section.relocations[site.section.relocations.element_offset(site.relocation)?.checked_sub(1)?];
+        let size = Kind::of(self.output.target, previous.number)?.field.size();
+        let end = previous.offset as usize + size;
+        (size > 0 && (site.offset().saturating_sub(1)..=site.offset()).contains(&end)).then_some(end)
     }
 
     fn unchanged(self, site: &Site<'_, 'a>, base: Base, holds: Holds, bases: Bases) -> Result<Reading, Cause> {
